@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 use super::follow::{Feed, Follower};
 use super::namespaces::Namespaces;
 use super::publisher::Publisher;
+use super::watch::OVERDUE_AFTER;
 use crate::metrics::Metrics;
 use crate::model::kind::Kind;
 use crate::model::version::Version;
@@ -32,11 +33,16 @@ pub(super) struct View {
     pub snapshot: Arc<Snapshot>,
     /// `None` while every watch works, however long nothing happens.
     pub behind_since: Option<Instant>,
+    /// The oldest of the working watches' last signs of life. `None` for a cluster that never changes.
+    pub confirmed_at: Option<Instant>,
 }
 
 impl View {
+    /// Silence counts by itself, so a view gets old even if nothing is left running to report a fault.
     fn age(&self) -> Duration {
-        self.behind_since.map_or(Duration::ZERO, |since| since.elapsed())
+        let behind = self.behind_since.map_or(Duration::ZERO, |since| since.elapsed());
+        let silence = self.confirmed_at.map_or(Duration::ZERO, |at| at.elapsed());
+        if silence < OVERDUE_AFTER { behind } else { behind.max(silence) }
     }
 }
 
@@ -44,7 +50,7 @@ impl Cache {
     /// A cluster that never changes.
     pub fn fixed(snapshot: Snapshot, settings: Arc<Settings>) -> Arc<Cache> {
         let namespaces = Namespaces::fixed(&snapshot, settings);
-        let view = View { snapshot: Arc::new(snapshot), behind_since: None };
+        let view = View { snapshot: Arc::new(snapshot), behind_since: None, confirmed_at: None };
         Arc::new(Cache { namespaces, view: ArcSwapOption::from_pointee(view) })
     }
 

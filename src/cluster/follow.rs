@@ -159,7 +159,7 @@ impl Follower {
         let mut watch = Watch::open(&self.feed.client, Listing::all(self.kind), from).await?;
         let mut is_current = settling_time.is_zero() || watch.is_quiet_for(settling_time).await;
         if is_current {
-            self.caught_up().await;
+            self.caught_up(watch.alive_at).await;
         }
         let mut has_events = false;
         let outcome = loop {
@@ -177,9 +177,12 @@ impl Follower {
             }
             self.resume_from = Some(resource_version);
             if !std::mem::replace(&mut is_current, true) {
-                self.caught_up().await;
+                self.caught_up(watch.alive_at).await;
             }
         };
+        if is_current && outcome.is_ok() {
+            self.caught_up(watch.alive_at).await;
+        }
         // A watch that had expired before it opened says nothing of the time since the list began.
         if is_current && (has_events || !has_expired(&outcome)) {
             self.current_at = watch.alive_at;
@@ -187,11 +190,11 @@ impl Follower {
         outcome
     }
 
-    async fn caught_up(&mut self) {
+    async fn caught_up(&mut self, at: Instant) {
         if self.last_complaint.take().is_some() {
             tracing::info!(kind = self.kind.name(), "watching again");
         }
-        self.send(Update::Current).await;
+        self.send(Update::Current(at)).await;
     }
 
     /// A lasting fault is logged once, until the backoff is at its longest.

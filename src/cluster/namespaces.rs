@@ -138,7 +138,7 @@ impl Namespaces {
                 }
             },
             Update::EndList => self.known.store(Arc::new(listed.take().unwrap_or_default())),
-            Update::Current => self.is_watched.store(true, Ordering::Release),
+            Update::Current(_) => self.is_watched.store(true, Ordering::Release),
             Update::Behind(_) => self.is_watched.store(false, Ordering::Release),
         }
     }

@@ -21,8 +21,8 @@ pub(super) enum Update {
     BeginList(Version),
     Objects(Vec<Object>),
     EndList,
-    /// The kind's watch works.
-    Current,
+    /// The kind's watch worked at that time. Each one says so as it opens and as it ends.
+    Current(Instant),
     /// Changes since then may be missing.
     Behind(Instant),
 }
@@ -33,11 +33,18 @@ pub(super) struct Publisher {
     /// The kinds that have not yet been both listed and watched.
     unsynced: Vec<Kind>,
     behind_since: [Option<Instant>; Kind::ALL.len()],
+    confirmed_at: [Option<Instant>; Kind::ALL.len()],
 }
 
 impl Publisher {
     pub fn new(cache: Arc<Cache>) -> Publisher {
-        Publisher { cache, builder: Builder::default(), unsynced: Kind::ALL.to_vec(), behind_since: Default::default() }
+        Publisher {
+            cache,
+            builder: Builder::default(),
+            unsynced: Kind::ALL.to_vec(),
+            behind_since: Default::default(),
+            confirmed_at: Default::default(),
+        }
     }
 
     /// Blocks until every sender is gone.
@@ -63,11 +70,15 @@ impl Publisher {
             }
             Update::Objects(objects) => objects.into_iter().for_each(|object| self.builder.apply(object)),
             Update::EndList => self.builder.end_relist(kind),
-            Update::Current => {
+            Update::Current(at) => {
+                self.confirmed_at[kind as usize] = Some(at);
                 self.behind_since[kind as usize] = None;
                 self.unsynced.retain(|other| *other != kind);
             }
-            Update::Behind(since) => self.behind_since[kind as usize] = Some(since),
+            Update::Behind(since) => {
+                self.confirmed_at[kind as usize] = None;
+                self.behind_since[kind as usize] = Some(since);
+            }
         }
     }
 
@@ -82,7 +93,8 @@ impl Publisher {
             // The last whole snapshot stays, and only gets older.
             if let Some(last) = last {
                 let behind_since = behind_since.into_iter().chain(last.behind_since).min();
-                self.cache.view.store(Some(Arc::new(View { snapshot: last.snapshot.clone(), behind_since })));
+                let view = View { snapshot: last.snapshot.clone(), behind_since, confirmed_at: last.confirmed_at };
+                self.cache.view.store(Some(Arc::new(view)));
             }
             return false;
         }
@@ -91,7 +103,8 @@ impl Publisher {
             let (nodes, pods) = (snapshot.count(Kind::Node), snapshot.count(Kind::Pod));
             tracing::info!(nodes, pods, version = %snapshot.version, "the cache is in sync");
         }
-        self.cache.view.store(Some(Arc::new(View { snapshot, behind_since })));
+        let confirmed_at = self.confirmed_at.iter().flatten().min().copied();
+        self.cache.view.store(Some(Arc::new(View { snapshot, behind_since, confirmed_at })));
         true
     }
 }
@@ -104,7 +117,7 @@ mod tests {
 
     fn synced() -> Publisher {
         let mut publisher = Publisher::new(Cache::fixed(Snapshot::default(), Arc::default()));
-        Kind::ALL.iter().for_each(|kind| publisher.apply(*kind, Update::Current));
+        Kind::ALL.iter().for_each(|kind| publisher.apply(*kind, Update::Current(Instant::now())));
         publisher
     }
 
@@ -120,7 +133,17 @@ mod tests {
         assert!(is_trusted_after(publisher, Kind::Node, Update::Behind(Instant::now())));
         assert!(!is_trusted_after(publisher, Kind::Job, Update::Behind(Instant::now() - STALE_AFTER)));
         assert!(publisher.cache.has_synced());
-        assert!(is_trusted_after(publisher, Kind::Job, Update::Current));
+        assert!(is_trusted_after(publisher, Kind::Job, Update::Current(Instant::now())));
+    }
+
+    #[test]
+    fn one_watch_that_is_long_silent_makes_the_cache_stale_with_no_report_of_a_fault() {
+        let publisher = &mut synced();
+        let within_a_lifetime = Instant::now() - Duration::from_secs(5);
+        assert!(is_trusted_after(publisher, Kind::Node, Update::Current(within_a_lifetime)));
+        assert_eq!(publisher.cache.latest().unwrap().1, Duration::ZERO);
+        assert!(!is_trusted_after(publisher, Kind::Job, Update::Current(Instant::now() - STALE_AFTER)));
+        assert!(publisher.cache.latest().unwrap().1 >= STALE_AFTER);
     }
 
     #[test]
@@ -128,7 +151,7 @@ mod tests {
         let publisher = &mut synced();
         assert!(!is_trusted_after(publisher, Kind::Job, Update::Behind(Instant::now() - STALE_AFTER)));
         assert!(!is_trusted_after(publisher, Kind::Node, Update::BeginList(Version::default())));
-        assert!(!is_trusted_after(publisher, Kind::Job, Update::Current));
+        assert!(!is_trusted_after(publisher, Kind::Job, Update::Current(Instant::now())));
         assert!(is_trusted_after(publisher, Kind::Node, Update::EndList));
     }
 }

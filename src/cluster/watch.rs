@@ -16,14 +16,16 @@ use super::list::Listing;
 use crate::model::Text;
 
 /// The API server ends each watch after this long, which is the only sign of life that a quiet cluster gives.
-const LIFETIME_SECONDS: u32 = 30;
-/// A connection that says nothing for longer is dead.
-const LONGEST_SILENCE: Duration = Duration::from_secs(LIFETIME_SECONDS as u64 + 5);
+/// Each watch has a connection of its own that can freeze alone, so no shared probe could vouch for it.
+const LIFETIME_SECONDS: u32 = 10;
+/// A watch that has not ended by then is dead. This leaves time to replace it before the cache is stale.
+pub(super) const OVERDUE_AFTER: Duration = Duration::from_secs(LIFETIME_SECONDS as u64 + 2);
 
 pub(super) struct Watch {
     listing: Listing,
     body: Pin<Box<dyn AsyncBufRead + Send>>,
     line: Vec<u8>,
+    opened_at: Instant,
     /// The last time at which the connection was known to work.
     pub alive_at: Instant,
 }
@@ -76,7 +78,8 @@ impl Watch {
             client.request_stream(request).await
         };
         let body = Box::pin(call::within(REQUEST_TIMEOUT, || format!("watch {listing}"), open).await?);
-        Ok(Watch { listing, body, line: Vec::new(), alive_at: Instant::now() })
+        let now = Instant::now();
+        Ok(Watch { listing, body, line: Vec::new(), opened_at: now, alive_at: now })
     }
 
     /// Whether nothing arrives for this long.
@@ -96,12 +99,19 @@ impl Watch {
 
         let action = || format!("watch {}", self.listing);
         self.line.clear();
-        let read = async {
-            let outcome = self.body.read_until(b'\n', &mut self.line).await;
-            self.alive_at = Instant::now();
-            outcome.map_err(kube::Error::ReadEvents)
+        let deadline = self.opened_at + OVERDUE_AFTER;
+        let read = tokio::time::timeout_at(deadline.into(), self.body.read_until(b'\n', &mut self.line)).await;
+        // What is read after the deadline may have waited for long, as when the process was paused.
+        let is_overdue = Instant::now() >= deadline;
+        let length = match read {
+            Ok(outcome) if !is_overdue => outcome.map_err(|cause| Error::failed(action(), &cause))?,
+            _ => {
+                let cause = format!("the API server did not end the watch within {OVERDUE_AFTER:?}");
+                return Err(Error::Failed { action: action(), cause });
+            }
         };
-        if call::within(LONGEST_SILENCE, action, read).await? == 0 {
+        self.alive_at = Instant::now();
+        if length == 0 {
             return Ok(None);
         }
         let garbled = |cause| Error::failed(action(), &cause);

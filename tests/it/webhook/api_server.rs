@@ -1,8 +1,9 @@
 //! A stand-in API server on loopback, for the faults that the real one cannot be made to show on cue.
 
-use std::collections::{HashMap, VecDeque};
-use std::convert::Infallible;
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::io;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
@@ -10,7 +11,7 @@ use axum::http::header::USER_AGENT;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use berth::server::listener;
-use futures_util::stream;
+use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
@@ -24,7 +25,9 @@ type Answer = Option<(u16, Value)>;
 pub struct ApiServer {
     /// By the last part of the path: the answers to its next reads.
     answers: Mutex<HashMap<String, VecDeque<Answer>>>,
-    watches: Mutex<HashMap<String, mpsc::UnboundedSender<String>>>,
+    watches: Mutex<HashMap<String, mpsc::UnboundedSender<io::Result<String>>>>,
+    /// The resources whose watches outlast their timeout.
+    frozen: Mutex<HashSet<String>>,
     requests: Mutex<Vec<String>>,
     released: CancellationToken,
 }
@@ -69,12 +72,30 @@ impl ApiServer {
     pub fn event(&self, resource: &str, change: &str, mut object: Value) {
         object["metadata"]["resourceVersion"] = json!("11");
         self.watches.lock().unwrap()[resource]
-            .send(format!("{}\n", json!({"type": change, "object": object})))
+            .send(Ok(format!("{}\n", json!({"type": change, "object": object}))))
             .unwrap();
     }
 
     pub fn end_watch(&self, resource: &str) {
         self.watches.lock().unwrap().remove(resource);
+    }
+
+    /// Closes the watch's connection in the middle of its body.
+    pub fn reset_watch(&self, resource: &str) {
+        self.watches.lock().unwrap()[resource].send(Err(io::ErrorKind::ConnectionReset.into())).unwrap();
+    }
+
+    /// The open watch of this resource stays silent for ever. Later ones work.
+    pub fn freeze_watch(&self, resource: &str) {
+        self.frozen.lock().unwrap().insert(resource.into());
+    }
+
+    async fn time_out(self: Arc<Self>, resource: String, timeout: Duration) {
+        tokio::time::sleep(timeout).await;
+        let is_frozen = self.frozen.lock().unwrap().remove(&resource);
+        if is_frozen {
+            std::future::pending().await
+        }
     }
 
     /// How many requests had all these in their address or user agent.
@@ -88,8 +109,10 @@ impl ApiServer {
         if uri.query().is_some_and(|query| query.contains("watch=true")) {
             let (sender, mut lines) = mpsc::unbounded_channel();
             self.watches.lock().unwrap().insert(resource.into(), sender);
-            let body = stream::poll_fn(move |task| lines.poll_recv(task).map(|line| line.map(Ok::<_, Infallible>)));
-            return Body::from_stream(body).into_response();
+            let body = stream::poll_fn(move |task| lines.poll_recv(task));
+            let seconds = uri.query().unwrap().split('&').find_map(|pair| pair.strip_prefix("timeoutSeconds="));
+            let timeout = Duration::from_secs(seconds.unwrap().parse().unwrap());
+            return Body::from_stream(body.take_until(self.clone().time_out(resource.into(), timeout))).into_response();
         }
         let next = || self.answers.lock().unwrap().get_mut(resource).and_then(VecDeque::pop_front);
         let mut scripted = next();

@@ -144,6 +144,32 @@ async fn a_broken_watch_resumes_from_its_bookmark_without_a_list() {
 }
 
 #[tokio::test]
+async fn one_frozen_watch_is_replaced_before_the_cache_is_stale_and_quiet_ones_need_no_list() {
+    let live = Live::synced(|_| ()).await;
+    live.api.freeze_watch("nodes");
+    until("another watch", || {
+        assert!(live.cache.snapshot().is_some(), "the cache is stale");
+        live.api.count(&["/nodes?", "watch=true"]) == 2
+    })
+    .await;
+    live.api.event("nodes", "ADDED", node("new"));
+    until("the event", || live.nodes() == ["new"]).await;
+    assert_eq!(live.api.count(&["limit=64"]), Kind::ALL.len());
+}
+
+#[tokio::test]
+async fn a_watch_that_is_reset_is_as_old_as_its_last_event() {
+    const SILENCE: Duration = Duration::from_secs(2);
+    let live = Live::synced(|_| ()).await;
+    tokio::time::sleep(SILENCE).await;
+    live.api.hang("nodes");
+    live.api.reset_watch("nodes");
+    let age = || live.cache.latest().unwrap().1;
+    until("the cache to fall behind", || !age().is_zero()).await;
+    assert!(age() >= SILENCE);
+}
+
+#[tokio::test]
 async fn a_cluster_restored_to_an_earlier_version_is_listed_again() {
     let live = Live::synced(|_| ()).await;
     live.api.answer("nodes", 200, json!({"metadata": {"resourceVersion": "9"}}));
