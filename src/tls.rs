@@ -7,6 +7,7 @@ mod managed;
 mod resolver;
 mod rotation;
 mod stored;
+mod verify;
 
 use std::{io, path::PathBuf, sync::Arc};
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{generate::Identity, resolver::read_certificates};
+use super::{generate::Identity, resolver::read_certificates, verify};
 
 const VERSION: u32 = 1;
 
@@ -67,9 +67,14 @@ impl State {
 
     fn is_sound(&self) -> bool {
         self.identities().next().is_some()
-            && self.identities().all(|identity| identity.pair().is_ok_and(|pair| pair.not_after == identity.not_after))
+            && self.identities().all(is_whole)
             && self.authorities().all(|ca| read_certificates(ca.as_bytes()).is_some())
     }
+}
+
+/// Parts that each parse can still be from different pairs, and the API server would then refuse every handshake.
+fn is_whole(identity: &Identity) -> bool {
+    identity.pair().is_ok_and(|pair| pair.not_after == identity.not_after) && verify::is_accepted(identity)
 }
 
 #[cfg(test)]
@@ -114,6 +119,11 @@ mod tests {
             ("/serving/notAfter", json!(i64::MAX)),
             ("/next/certificate", json!("")),
             ("/serving/ca", json!("text")),
+            ("/serving/ca", sound["next"]["ca"].clone()),
+            ("/serving/ca", sound["next"]["certificate"].clone()),
+            ("/next/ca", sound["serving"]["ca"].clone()),
+            ("/serving/hosts", json!(["other.berth-system.svc"])),
+            ("/serving/hosts", json!([])),
             ("/retired/0/ca", json!("")),
             ("/version", json!("one")),
             ("", json!({"version": 1, "retired": []})),
@@ -122,6 +132,14 @@ mod tests {
             *document.pointer_mut(pointer).unwrap() = damage;
             assert_eq!(decode(&document).err(), Some(Unreadable::Corrupt), "{pointer}");
         }
+    }
+
+    #[test]
+    fn an_expired_certificate_is_not_taken_for_damage() {
+        let long_ago = OffsetDateTime::now_utc() - time::Duration::days(1000);
+        let serving = Identity::generate(&["berth.berth-system.svc".into()], long_ago).unwrap();
+        let state = State { serving: Some(serving), ..State::default() };
+        assert!(State::decode(&state.encode().unwrap()) == Ok(state));
     }
 
     #[test]

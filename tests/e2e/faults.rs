@@ -1,5 +1,6 @@
 //! What goes wrong in production, mostly under a steady stream of writes that must all come out right.
 
+mod certificates;
 mod frozen_link;
 mod limits;
 mod registrations;

@@ -1,0 +1,58 @@
+//! A Secret whose parts all parse, but do not belong together.
+
+use berth::tls::generate::Identity;
+use k8s_openapi::ByteString;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use time::OffsetDateTime;
+
+use super::limits::ca_bundle;
+use super::{Stream, relaxed};
+use crate::harness::{BerthOptions, Cluster, wait_until};
+
+const SECRET: &str = "/api/v1/namespaces/berth-system/secrets/berth-tls";
+
+fn stored(cluster: &Cluster) -> Value {
+    let bytes = ByteString::deserialize(&cluster.api().get(SECRET)["data"]["certificates.json"]).unwrap();
+    serde_json::from_slice(&bytes.0).unwrap()
+}
+
+fn store(cluster: &Cluster, changes: &Value) {
+    let mut state = stored(cluster);
+    json_patch::merge(&mut state, changes);
+    cluster.api().patch(SECRET, &json!({"data": {"certificates.json": ByteString(state.to_string().into())}}));
+}
+
+fn identity(host: &str) -> Identity {
+    Identity::generate(&[host.into()], OffsetDateTime::now_utc()).unwrap()
+}
+
+#[test]
+fn parts_of_another_pair_in_the_secret_are_put_right_and_fail_no_write() {
+    let cluster = relaxed(&BerthOptions::default());
+    let sound = stored(&cluster)["serving"].take();
+    let (other, mut misnamed) = (identity("berth.berth-system.svc"), identity("other.berth-system.svc"));
+    misnamed.hosts = other.hosts.clone();
+
+    let stream = Stream::start(&cluster);
+    for damage in [json!({"ca": other.ca}), json!(misnamed)] {
+        store(&cluster, &json!({"serving": damage}));
+        stream.wait_for_more();
+        wait_until("the Secret to be restored", || stored(&cluster)["serving"] == sound);
+    }
+    stream.finish();
+    assert!(String::from_utf8(ca_bundle(&cluster)).unwrap().contains(sound["ca"].as_str().unwrap()));
+}
+
+#[test]
+fn a_replica_that_starts_on_a_wrong_ca_makes_a_new_pair() {
+    let mut cluster = Cluster::with_berth();
+    cluster.berth().replicas[0].kill();
+    let wrong = identity("berth.berth-system.svc").ca;
+    store(&cluster, &json!({"serving": {"ca": wrong}}));
+
+    cluster.berth().replicas[0].respawn();
+    cluster.berth().replicas[0].wait_until_ready();
+    assert!(!String::from_utf8(ca_bundle(&cluster)).unwrap().contains(&wrong), "the wrong CA was published");
+    cluster.berth().wait_until_serving();
+}
