@@ -1,6 +1,6 @@
 //! The Prometheus metrics. Every label value is a constant of the program, so their number is bounded.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -28,6 +28,7 @@ pub struct Metrics {
     cache_undecodable: Family<Labels<1>, Counter>,
     /// Without labels. A family has no sample until it is set, whereas a zero would read as expired.
     certificate_expiry: Family<Labels<0>, Gauge>,
+    dropped_log_lines: Counter,
     repairs: Family<Labels<1>, Counter>,
 }
 
@@ -50,6 +51,7 @@ impl Default for Metrics {
             cache_relists: add(to, "cache_relists", "Whole lists read, the first included"),
             cache_undecodable: add(to, "cache_undecodable", "Objects left out because they could not be read"),
             certificate_expiry: add(to, "certificate_expiry_timestamp_seconds", "When the serving certificate ends"),
+            dropped_log_lines: add(to, "dropped_log_lines", "Log lines lost because standard error was not read"),
             repairs: add(to, "repairs", "Repairs attempted"),
             registry,
         };
@@ -88,6 +90,10 @@ impl Metrics {
 
     pub fn set_certificate_expiry(&self, unix_seconds: i64) {
         self.certificate_expiry.get_or_create(&[]).set(unix_seconds);
+    }
+
+    pub fn set_dropped_log_lines(&self, total: usize) {
+        self.dropped_log_lines.inner().fetch_max(total as u64, Ordering::Relaxed);
     }
 
     pub fn encode(&self) -> Result<String, std::fmt::Error> {

@@ -4,6 +4,7 @@ mod admin;
 mod args;
 mod intake;
 pub mod listener;
+mod logging;
 mod refusal;
 mod repair;
 mod webhook;
@@ -19,9 +20,6 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::SubscriberExt;
-use tracing_subscriber::util::SubscriberInitExt;
 
 pub use args::Args;
 pub use webhook::Webhook;
@@ -65,7 +63,7 @@ pub fn router(snapshot: Snapshot, settings: Settings) -> Router {
 ///
 /// The caller reads the files: `settings` from `args.config`, and `snapshot` from `args.snapshot`.
 pub async fn run(args: &Args, settings: Settings, snapshot: Option<Snapshot>) -> Result<(), Error> {
-    start_logging(args.log_level);
+    let (dropped_log_lines, _flushes_the_log) = logging::start(args.log_level);
     let stop = stop_on_signal().map_err(Error::Signals)?;
     // None of these ends by itself. Going on without one would leave a frozen cache, or a certificate to expire.
     let mut tasks = JoinSet::new();
@@ -88,7 +86,13 @@ pub async fn run(args: &Args, settings: Settings, snapshot: Option<Snapshot>) ->
 
     // Before the certificate, which may take a while. It answers to the very end, so that a drain shows as not ready.
     let certificate = OnceLock::new();
-    let admin = Arc::new(Admin { cache: cache.clone(), metrics: metrics.clone(), certificate, stop: stop.clone() });
+    let admin = Arc::new(Admin {
+        cache: cache.clone(),
+        metrics: metrics.clone(),
+        certificate,
+        dropped_log_lines,
+        stop: stop.clone(),
+    });
     let options = listener::Options { max_connections: MOST_ADMIN_CONNECTIONS, ..listener::Options::default() };
     tasks.spawn(listener::serve(admin_socket, admin.clone().router(), None, options, CancellationToken::new()));
 
@@ -110,14 +114,6 @@ pub async fn run(args: &Args, settings: Settings, snapshot: Option<Snapshot>) ->
             Err(Error::TaskEnded(ended.map_or_else(|error| error.to_string(), |()| "it returned".into())))
         }
     }
-}
-
-/// Only Berth's own lines: libraries log whole responses when they cannot decode one, pods' environments included.
-fn start_logging(level: tracing::Level) {
-    let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false).with_writer(io::stderr);
-    let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    // This fails only if the caller has set up logging already.
-    tracing_subscriber::registry().with(lines).with(own).try_init().ok();
 }
 
 fn stop_on_signal() -> io::Result<CancellationToken> {

@@ -9,6 +9,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use tokio_util::sync::CancellationToken;
+use tracing_appender::non_blocking::ErrorCounter;
 
 use crate::cluster::Cache;
 use crate::metrics::{self, Metrics};
@@ -19,6 +20,7 @@ pub struct Admin {
     pub metrics: Arc<Metrics>,
     /// Set once the webhook serves.
     pub certificate: OnceLock<Arc<Resolver>>,
+    pub dropped_log_lines: ErrorCounter,
     pub stop: CancellationToken,
 }
 
@@ -53,6 +55,7 @@ async fn metrics(State(admin): State<Arc<Admin>>) -> Result<impl IntoResponse, S
     if let Some(resolver) = admin.certificate.get() {
         admin.metrics.set_certificate_expiry(resolver.expiry());
     }
+    admin.metrics.set_dropped_log_lines(admin.dropped_log_lines.dropped_lines());
     let text = admin.metrics.encode().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(CONTENT_TYPE, metrics::CONTENT_TYPE)], text))
 }

@@ -3,6 +3,7 @@
 mod certificates;
 mod frozen_link;
 mod limits;
+mod logs;
 mod registrations;
 mod relay;
 mod stream;

@@ -22,7 +22,7 @@ pub fn ca_bundle(cluster: &Cluster) -> Vec<u8> {
     ByteString::deserialize(&cluster.api().get(MUTATING)["webhooks"][0]["clientConfig"]["caBundle"]).unwrap().0
 }
 
-fn connect(address: SocketAddr, bundle: &[u8]) -> Connection {
+pub fn connect(address: SocketAddr, bundle: &[u8]) -> Connection {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(bundle).map(Result::unwrap));
     let config = ClientConfig::builder_with_provider(Arc::new(berth::tls::provider()));
