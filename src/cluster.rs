@@ -1,5 +1,6 @@
 //! Calls to the API server: one-off reads for the command line, the server's live cache, and repair's writes.
 
+mod addresses;
 mod body;
 mod cache;
 mod call;

@@ -16,6 +16,10 @@ pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; cha
 const DURATION_BUCKETS: [f64; 14] =
     [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 5.0];
 
+/// The reasons for refusing a connection.
+pub const UNTRUSTED_POD: &str = "untrusted-pod";
+pub const CLIENT_CERTIFICATE: &str = "client-certificate";
+
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 pub struct Metrics {
@@ -28,7 +32,9 @@ pub struct Metrics {
     cache_undecodable: Family<Labels<1>, Counter>,
     /// Without labels. A family has no sample until it is set, whereas a zero would read as expired.
     certificate_expiry: Family<Labels<0>, Gauge>,
+    certificate_rejections: Counter,
     dropped_log_lines: Counter,
+    refused_connections: Family<Labels<1>, Counter>,
     repairs: Family<Labels<1>, Counter>,
 }
 
@@ -51,13 +57,18 @@ impl Default for Metrics {
             cache_relists: add(to, "cache_relists", "Whole lists read, the first included"),
             cache_undecodable: add(to, "cache_undecodable", "Objects left out because they could not be read"),
             certificate_expiry: add(to, "certificate_expiry_timestamp_seconds", "When the serving certificate ends"),
+            certificate_rejections: add(to, "certificate_rejections", "Callers that did not trust the certificate"),
             dropped_log_lines: add(to, "dropped_log_lines", "Log lines lost because standard error was not read"),
+            refused_connections: add(to, "refused_connections", "Connections closed because of who made them"),
             repairs: add(to, "repairs", "Repairs attempted"),
             registry,
         };
         // An alert on an increase misses a counter's first step unless it starts at zero.
         for kind in Kind::ALL {
             metrics.cache_undecodable.get_or_create(&by(*kind)).inc_by(0);
+        }
+        for reason in [UNTRUSTED_POD, CLIENT_CERTIFICATE] {
+            metrics.refused_connections.get_or_create(&[("reason", reason)]).inc_by(0);
         }
         metrics
     }
@@ -79,6 +90,14 @@ impl Metrics {
 
     pub fn count_repair(&self, outcome: &'static str) {
         self.repairs.get_or_create(&[("outcome", outcome)]).inc();
+    }
+
+    pub fn count_refused_connection(&self, reason: &'static str) {
+        self.refused_connections.get_or_create(&[("reason", reason)]).inc();
+    }
+
+    pub fn count_certificate_rejection(&self) {
+        self.certificate_rejections.inc();
     }
 
     pub fn set_cache(&self, age: Duration, count: impl Fn(Kind) -> usize) {

@@ -2,6 +2,7 @@
 
 mod admin;
 mod args;
+mod callers;
 mod intake;
 pub mod listener;
 mod logging;
@@ -22,6 +23,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 pub use args::Args;
+pub use callers::Callers;
 pub use webhook::Webhook;
 
 use crate::cluster::{self, Cache};
@@ -69,6 +71,7 @@ pub async fn run(args: &Args, settings: Settings, snapshot: Option<Snapshot>) ->
     let mut tasks = JoinSet::new();
 
     let (settings, metrics) = (Arc::new(settings), Arc::new(Metrics::default()));
+    let client_verifier = tls::client_verifier(args.tls.client_ca.as_deref())?;
     let (webhook_socket, admin_socket) = (bind("webhook", args.listen)?, bind("admin", args.admin_listen)?);
     let (cache, client) = match snapshot {
         Some(snapshot) => (Cache::fixed(snapshot, settings.clone()), None),
@@ -100,9 +103,10 @@ pub async fn run(args: &Args, settings: Settings, snapshot: Option<Snapshot>) ->
     let serve = async {
         let Some(resolver) = stop.run_until_cancelled(first_certificate).await else { return Ok(()) };
         let resolver = resolver.map_err(|_| Error::TaskEnded("the one that gets the certificate".into()))?;
-        let tls = admin.certificate.get_or_init(|| resolver).server_config()?;
+        let tls = admin.certificate.get_or_init(|| resolver).server_config_with(client_verifier)?;
         let shutdown_delay = Duration::from_secs(args.shutdown_delay.into());
-        let options = listener::Options { shutdown_delay, ..listener::Options::default() };
+        let callers = Some(Arc::new(Callers::new(cache.clone(), metrics.clone())));
+        let options = listener::Options { shutdown_delay, callers, ..listener::Options::default() };
         let router = Webhook::router(cache, settings, metrics);
         listener::serve(webhook_socket, router, Some(tls), options, stop.clone()).await;
         tracing::info!("stopped");

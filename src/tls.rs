@@ -1,5 +1,6 @@
 //! The serving certificate: where it comes from, and how it is replaced without a restart.
 
+mod client_ca;
 mod cluster;
 mod files;
 pub mod generate;
@@ -13,6 +14,7 @@ use std::{io, path::PathBuf, sync::Arc};
 
 use tokio::{sync::oneshot, task::JoinSet};
 
+pub use client_ca::client_verifier;
 pub use resolver::{Pair, PairError, Resolver, provider};
 
 /// Where `berth serve` gets its certificate.
@@ -27,6 +29,10 @@ pub struct Args {
     /// The PEM private key of --tls-cert
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     pub tls_key: Option<PathBuf>,
+
+    /// Require of every caller of the webhook a client certificate from one of these PEM CAs, which are read once
+    #[arg(long, value_name = "FILE")]
+    pub client_ca: Option<PathBuf>,
 
     /// The namespace of Berth's Service and Secret
     #[arg(long, value_name = "NAME", env = "POD_NAMESPACE", default_value = "berth-system")]
@@ -53,6 +59,8 @@ pub enum Error {
     Unusable { certificate: PathBuf, key: PathBuf, cause: PairError },
     #[error("the certificate in {0:?} has expired")]
     Expired(PathBuf),
+    #[error("cannot use {0:?} for --client-ca: it must hold X.509 certificates in PEM")]
+    ClientCa(PathBuf),
     #[error("managed certificates need a cluster: pass --tls-cert and --tls-key (`berth certs` makes them)")]
     NoCluster,
 }

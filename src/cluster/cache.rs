@@ -8,6 +8,7 @@ use kube::Client;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 
+use super::addresses::Addresses;
 use super::follow::{Feed, Follower};
 use super::namespaces::Namespaces;
 use super::publisher::Publisher;
@@ -25,6 +26,8 @@ const LISTS_AT_ONCE: usize = 2;
 
 pub struct Cache {
     pub namespaces: Namespaces,
+    /// Empty for a cluster that never changes.
+    pub addresses: Addresses,
     /// `None` until every kind has been listed and watched.
     pub(super) view: ArcSwapOption<View>,
 }
@@ -49,9 +52,10 @@ impl View {
 impl Cache {
     /// A cluster that never changes.
     pub fn fixed(snapshot: Snapshot, settings: Arc<Settings>) -> Arc<Cache> {
+        let addresses = Addresses::new(settings.clone());
         let namespaces = Namespaces::fixed(&snapshot, settings);
         let view = View { snapshot: Arc::new(snapshot), behind_since: None, confirmed_at: None };
-        Arc::new(Cache { namespaces, view: ArcSwapOption::from_pointee(view) })
+        Arc::new(Cache { namespaces, addresses, view: ArcSwapOption::from_pointee(view) })
     }
 
     /// Follows the cluster for as long as `tasks` lives. None of the tasks ends by itself.
@@ -62,8 +66,9 @@ impl Cache {
         metrics: Arc<Metrics>,
         tasks: &mut JoinSet<()>,
     ) -> Arc<Cache> {
+        let addresses = Addresses::new(settings.clone());
         let namespaces = Namespaces::live(client.clone(), settings);
-        let cache = Arc::new(Cache { namespaces, view: ArcSwapOption::empty() });
+        let cache = Arc::new(Cache { namespaces, addresses, view: ArcSwapOption::empty() });
         let (updates, queue) = mpsc::channel(QUEUED_UPDATES);
         let lists = Semaphore::new(LISTS_AT_ONCE);
         let feed = Arc::new(Feed { client, cache: cache.clone(), metrics, updates, lists, version });

@@ -17,6 +17,7 @@ use crate::metrics::Metrics;
 use crate::model::Text;
 use crate::model::kind::Kind;
 use crate::model::object::{Key, Object};
+use crate::model::pod::PodId;
 use crate::model::version::Version;
 
 const LARGEST_PAGE: u32 = 1_000;
@@ -136,10 +137,13 @@ impl Follower {
                 first_version = Some(Text::from(&page.meta.resource_version));
                 self.send(Update::BeginList(version)).await;
             }
-            let metrics = feed.metrics.clone();
+            let (cache, metrics) = (feed.cache.clone(), feed.metrics.clone());
             let decoding = tokio::task::spawn_blocking(move || {
                 let mut objects = Vec::new();
                 let keep = |text: &str| {
+                    if kind == Kind::Pod {
+                        cache.addresses.set(text);
+                    }
                     objects.extend(decode(kind, text, version, &metrics));
                     Ok::<(), Error>(())
                 };
@@ -169,6 +173,14 @@ impl Follower {
             };
             has_events = true;
             let Identity { namespace, name, resource_version, .. } = event.identity;
+            if self.kind == Kind::Pod {
+                let addresses = &self.feed.cache.addresses;
+                match event.change {
+                    Change::Added | Change::Modified => addresses.set(event.object),
+                    Change::Deleted => addresses.remove(PodId::of(&namespace, &name)),
+                    Change::Bookmark | Change::Error => {}
+                }
+            }
             if event.change != Change::Bookmark {
                 let kept = (event.change != Change::Deleted)
                     .then(|| decode(self.kind, event.object, self.version, &self.feed.metrics));
@@ -211,8 +223,10 @@ impl Follower {
     }
 
     async fn send(&self, update: Update) {
-        if self.kind == Kind::Namespace {
-            self.feed.cache.namespaces.note(&update);
+        match self.kind {
+            Kind::Namespace => self.feed.cache.namespaces.note(&update),
+            Kind::Pod => self.feed.cache.addresses.note(&update),
+            _ => {}
         }
         // Without a publisher the process is ending anyway.
         self.feed.updates.send((self.kind, update)).await.ok();

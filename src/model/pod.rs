@@ -15,7 +15,7 @@ use super::pod_spec::PodSpec;
 use super::version::Version;
 
 /// A keyed hash of a pod's namespace and name, which takes a tenth of their room.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodId(u64);
 
 impl PodId {

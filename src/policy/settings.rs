@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::json::{self, Invalid};
-use crate::model::labels::Labels;
+use crate::model::labels::{Labels, is_namespace_name};
 use crate::model::node::{ElasticPool, Node};
 use crate::model::quantity::Quantity;
 use crate::model::resources::{PODS, ResourceList};
 use crate::model::selector::{self, Operator, Requirement};
 use crate::model::taint::{self, Taint, Toleration};
+use crate::model::wording::quoted;
 use crate::model::{Text, selector_syntax, validate, yaml};
 
 /// The most nodes that Kubernetes supports.
@@ -19,11 +20,18 @@ pub struct Settings {
     grantable_tolerations: Option<Vec<Toleration>>,
     pub elastic_pools: Vec<ElasticPool>,
     pub max_concurrent_repairs: usize,
+    /// Pods there may call the webhook, as the control plane's tunnel agents do.
+    pub trusted_caller_namespaces: Vec<Text>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Settings { grantable_tolerations: None, elastic_pools: Vec::new(), max_concurrent_repairs: 3 }
+        Settings {
+            grantable_tolerations: None,
+            elastic_pools: Vec::new(),
+            max_concurrent_repairs: 3,
+            trusted_caller_namespaces: vec!["kube-system".into()],
+        }
     }
 }
 
@@ -33,6 +41,7 @@ struct File {
     grantable_tolerations: Option<Vec<Toleration>>,
     elastic_pools: Vec<PoolEntry>,
     max_concurrent_repairs: Option<usize>,
+    trusted_caller_namespaces: Option<Vec<Text>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,12 +67,20 @@ impl Settings {
         let file = json::from_value_strictly::<Option<File>>(&yaml::parse(text)?)?.unwrap_or_default();
         validate::tolerations(file.grantable_tolerations.as_deref().unwrap_or_default())
             .map_err(|fault| fault.under("grantableTolerations"))?;
+        for (at, name) in file.trusted_caller_namespaces.iter().flatten().enumerate() {
+            if !is_namespace_name(name) {
+                let problem = format!("{} is not a namespace's name", quoted(name));
+                return Err(Invalid::new(&format!("trustedCallerNamespaces[{at}]"), problem));
+            }
+        }
+        let defaults = Settings::default();
         let pools = (file.elastic_pools.into_iter().enumerate())
             .map(|(at, entry)| entry.into_pool().map_err(|fault| fault.under(&format!("elasticPools[{at}]"))));
         Ok(Settings {
             grantable_tolerations: file.grantable_tolerations,
             elastic_pools: pools.collect::<Result<_, _>>()?,
-            max_concurrent_repairs: file.max_concurrent_repairs.unwrap_or(Settings::default().max_concurrent_repairs),
+            max_concurrent_repairs: file.max_concurrent_repairs.unwrap_or(defaults.max_concurrent_repairs),
+            trusted_caller_namespaces: file.trusted_caller_namespaces.unwrap_or(defaults.trusted_caller_namespaces),
         })
     }
 
@@ -106,5 +123,20 @@ impl NodeEntry {
         }
         self.allocatable.entry(PODS.into()).or_insert(Quantity::from_units(110));
         Ok(Node::new(Text::default(), labels, self.taints, &self.allocatable))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn trusted_caller_namespaces_replace_the_default_and_must_be_names() {
+        let trusted = |text| Settings::parse(text).map(|settings| settings.trusted_caller_namespaces);
+        assert_eq!(trusted("maxConcurrentRepairs: 1").unwrap(), ["kube-system"]);
+        assert_eq!(trusted("trustedCallerNamespaces: [tunnel]").unwrap(), ["tunnel"]);
+        assert!(trusted("trustedCallerNamespaces: []").unwrap().is_empty());
+        let message = trusted("trustedCallerNamespaces: [tunnel, 'kube-*']").unwrap_err().to_string();
+        assert_eq!(message, "trustedCallerNamespaces[1]: \"kube-*\" is not a namespace's name");
     }
 }

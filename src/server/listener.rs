@@ -2,8 +2,8 @@
 
 use std::{
     collections::HashMap,
-    convert::Infallible,
     io,
+    net::{IpAddr, SocketAddr},
     pin::pin,
     sync::{
         Arc,
@@ -33,12 +33,16 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
+use super::Callers;
+
 const MAX_HEADER_BYTES: usize = 32 * 1024;
 const FIRST_ACCEPT_BACKOFF: Duration = Duration::from_millis(5);
 const MAX_ACCEPT_BACKOFF: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone)]
 pub struct Options {
+    /// `None` admits every caller.
+    pub callers: Option<Arc<Callers>>,
     /// One more closes the connection that has gone unused the longest, so idle clients cannot lock others out.
     pub max_connections: usize,
     pub handshake_timeout: Duration,
@@ -55,6 +59,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
+            callers: None,
             max_connections: 900, // Leaves room under the common limit of 1,024 open files.
             handshake_timeout: Duration::from_secs(10),
             header_timeout: Duration::from_secs(120),
@@ -81,7 +86,7 @@ pub async fn serve(
         router: TowerToHyperService::new(router.with_state(())),
         tls: tls.map(TlsAcceptor::from),
         http,
-        options,
+        options: options.clone(),
         stop,
         hang_up: CancellationToken::new(),
         clock: AtomicU64::new(0),
@@ -91,14 +96,14 @@ pub async fn serve(
     let mut delay_over = pin!(server.stop.cancelled().then(|()| sleep(options.shutdown_delay)));
     loop {
         tokio::select! {
-            stream = accept(&listener) => connections.open(&server, stream),
+            (stream, peer) = accept(&listener) => connections.open(&server, stream, peer),
             () = &mut delay_over => break,
         }
     }
     // Closing the socket would reset connections that the kernel has accepted already.
     for _ in 0..options.max_connections {
-        let Some(Ok((stream, _))) = task::unconstrained(listener.accept()).now_or_never() else { break };
-        connections.open(&server, stream);
+        let Some(Ok((stream, peer))) = task::unconstrained(listener.accept()).now_or_never() else { break };
+        connections.open(&server, stream, peer);
     }
     drop(listener);
 
@@ -109,11 +114,11 @@ pub async fn serve(
     }
 }
 
-async fn accept(listener: &TcpListener) -> TcpStream {
+async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
     let mut backoff = FIRST_ACCEPT_BACKOFF;
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => return stream,
+            Ok(accepted) => return accepted,
             Err(error) => tracing::warn!(%error, "cannot accept a connection"),
         }
         sleep(backoff).await;
@@ -133,7 +138,12 @@ struct Connection {
 }
 
 impl Connections {
-    fn open(&mut self, server: &Arc<Server>, stream: TcpStream) {
+    fn open(&mut self, server: &Arc<Server>, stream: TcpStream, peer: SocketAddr) {
+        let peer = peer.ip().to_canonical();
+        // This comes first, so that a refused caller costs no handshake and displaces no connection.
+        if server.refuses(peer) {
+            return;
+        }
         while let Some(ended) = self.tasks.try_join_next_with_id() {
             self.open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
         }
@@ -141,7 +151,7 @@ impl Connections {
             self.close_least_recently_used();
         }
         let last_used = Arc::new(AtomicU64::new(server.tick()));
-        let served = server.clone().connect(stream, last_used.clone());
+        let served = server.clone().connect(stream, peer, last_used.clone());
         let task = self.tasks.spawn(served.unwrap_or_else(|error| tracing::debug!(%error, "connection failed")));
         self.open.insert(task.id(), Connection { task, last_used });
     }
@@ -176,25 +186,39 @@ impl Server {
         self.clock.fetch_add(1, Relaxed)
     }
 
-    async fn connect(self: Arc<Self>, stream: TcpStream, last_used: Arc<AtomicU64>) -> io::Result<()> {
-        stream.set_nodelay(true)?;
-        let Some(tls) = &self.tls else { return self.answer(stream, &last_used).await };
-        let handshake = timeout(self.options.handshake_timeout, tls.accept(stream));
-        match self.hang_up.run_until_cancelled(handshake).await {
-            Some(stream) => self.answer(stream??, &last_used).await,
-            None => Ok(()),
-        }
+    fn refuses(&self, peer: IpAddr) -> bool {
+        self.options.callers.as_ref().is_some_and(|callers| callers.refuses(peer))
     }
 
-    async fn answer(&self, stream: impl AsyncRead + AsyncWrite + Unpin, last_used: &AtomicU64) -> io::Result<()> {
-        let service = service_fn(|request| {
+    async fn connect(self: Arc<Self>, stream: TcpStream, peer: IpAddr, last_used: Arc<AtomicU64>) -> io::Result<()> {
+        stream.set_nodelay(true)?;
+        let Some(tls) = &self.tls else { return self.answer(stream, peer, &last_used).await };
+        let handshake = timeout(self.options.handshake_timeout, tls.accept(stream));
+        let Some(outcome) = self.hang_up.run_until_cancelled(handshake).await else { return Ok(()) };
+        let outcome = outcome?;
+        if let (Err(error), Some(callers)) = (&outcome, &self.options.callers) {
+            callers.note_failed_handshake(peer, error);
+        }
+        self.answer(outcome?, peer, &last_used).await
+    }
+
+    async fn answer(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        peer: IpAddr,
+        last_used: &AtomicU64,
+    ) -> io::Result<()> {
+        let service = service_fn(|request| async move {
+            // A new pod can connect before its address is reported, and keep that connection.
+            if self.refuses(peer) {
+                return Err(io::Error::from(io::ErrorKind::PermissionDenied));
+            }
             last_used.store(self.tick(), Relaxed);
-            self.router.call(request).map(|Ok(mut response)| {
-                if self.stop.is_cancelled() {
-                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-                }
-                Ok::<_, Infallible>(response)
-            })
+            let Ok(mut response) = self.router.call(request).await;
+            if self.stop.is_cancelled() {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok(response)
         });
         let mut connection = pin!(self.http.serve_connection(TokioIo::new(stream), service));
         // Polling a token takes its lock, so each connection has its own.

@@ -1,6 +1,8 @@
 //! What goes wrong in production, mostly under a steady stream of writes that must all come out right.
 
+mod callers;
 mod certificates;
+mod client_ca;
 mod frozen_link;
 mod limits;
 mod logs;

@@ -1,6 +1,6 @@
 //! Field numbers of the messages that Berth reads as protobuf. Kubernetes never changes or reuses one.
 //!
-//! `POD` must hold every field that `WirePod` reads. An end-to-end test compares the two encodings.
+//! `POD` must hold every field that `WirePod` and `AddressedPod` read. End-to-end tests compare the two encodings.
 
 use super::Fields;
 use super::Shape::{self, Flag, Inline, Integer, IntegerUnlessZero, List, Map, Message, Quantity, Text, Time};
@@ -143,6 +143,7 @@ const POD_STATUS: Shape = Message(&[
     (8, "containerStatuses", List(&CONTAINER_STATUS)),
     (10, "initContainerStatuses", List(&CONTAINER_STATUS)),
     (11, "nominatedNodeName", Text),
+    (12, "podIPs", List(&Message(&[(1, "ip", Text)]))),
 ]);
 
 const CONDITION: Shape =

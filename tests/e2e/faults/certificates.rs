@@ -1,4 +1,4 @@
-//! A Secret whose parts all parse, but do not belong together.
+//! Certificates, keys and CAs that all parse, but do not belong together.
 
 use berth::tls::generate::Identity;
 use k8s_openapi::ByteString;
@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use time::OffsetDateTime;
 
 use super::limits::ca_bundle;
-use super::{Stream, relaxed};
-use crate::harness::{BerthOptions, Cluster, wait_until};
+use super::{MUTATING, Stream, relaxed};
+use crate::harness::{Berth, BerthOptions, Cluster, Workload, wait_until};
 
 const SECRET: &str = "/api/v1/namespaces/berth-system/secrets/berth-tls";
 
@@ -55,4 +55,26 @@ fn a_replica_that_starts_on_a_wrong_ca_makes_a_new_pair() {
     cluster.berth().replicas[0].wait_until_ready();
     assert!(!String::from_utf8(ca_bundle(&cluster)).unwrap().contains(&wrong), "the wrong CA was published");
     cluster.berth().wait_until_serving();
+}
+
+#[test]
+fn a_ca_bundle_that_does_not_match_certificate_files_is_reported() {
+    let cluster = Cluster::without_berth();
+    let Identity { certificate, key, .. } = identity("berth.berth-system.svc");
+    let (certificate, key) = (cluster.plane.write("own.crt", &certificate), cluster.plane.write("own.key", &key));
+    let flags = vec![format!("--tls-cert={}", certificate.display()), format!("--tls-key={}", key.display())];
+    Berth::apply_manifests(&cluster.plane, "manifests");
+    let mut registration = cluster.api().get(MUTATING);
+    for webhook in registration["webhooks"].as_array_mut().unwrap() {
+        webhook["clientConfig"]["caBundle"] = json!(ByteString(identity("berth.berth-system.svc").ca.into()));
+    }
+    cluster.api().request("PUT", MUTATING, &registration).ok();
+
+    let mut berth = Berth::spawn(&cluster.plane, &BerthOptions { flags, ..BerthOptions::default() });
+    berth.replicas[0].wait_until_ready();
+    wait_until("the API server's rejection to be counted and logged", || {
+        cluster.api().post(&Workload::deployment("web", 1).in_namespace(&cluster.namespace), "?dryRun=All").ok();
+        berth.metric("berth_certificate_rejections_total", &[]) > 0.0
+            && berth.replicas[0].log().contains("check the caBundle")
+    });
 }

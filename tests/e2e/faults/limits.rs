@@ -1,6 +1,6 @@
 //! Bodies past the limits and idle connections, sent straight to Berth's port.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::thread;
@@ -16,23 +16,26 @@ use serde_json::json;
 use super::{MUTATING, Stream, mebibytes, relaxed};
 use crate::harness::{BerthOptions, Cluster, Workload};
 
-type Connection = StreamOwned<ClientConnection, TcpStream>;
+pub type Connection = StreamOwned<ClientConnection, TcpStream>;
 
 pub fn ca_bundle(cluster: &Cluster) -> Vec<u8> {
     ByteString::deserialize(&cluster.api().get(MUTATING)["webhooks"][0]["clientConfig"]["caBundle"]).unwrap().0
 }
 
 pub fn connect(address: SocketAddr, bundle: &[u8]) -> Connection {
+    handshake(TcpStream::connect(address).unwrap(), bundle).unwrap()
+}
+
+pub fn handshake(mut socket: TcpStream, bundle: &[u8]) -> io::Result<Connection> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(bundle).map(Result::unwrap));
     let config = ClientConfig::builder_with_provider(Arc::new(berth::tls::provider()));
     let config = config.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
     let name = "berth.berth-system.svc".try_into().unwrap();
     let mut session = ClientConnection::new(Arc::new(config.with_no_client_auth()), name).unwrap();
-    let mut socket = TcpStream::connect(address).unwrap();
     socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-    session.complete_io(&mut socket).unwrap();
-    StreamOwned::new(session, socket)
+    session.complete_io(&mut socket)?;
+    Ok(StreamOwned::new(session, socket))
 }
 
 /// Gives the answer's status.

@@ -134,6 +134,16 @@ async fn an_undecodable_object_costs_only_itself() {
 }
 
 #[tokio::test]
+async fn a_pod_that_cannot_be_decoded_is_still_known_by_its_address() {
+    let mut broken = pod("broken", "n0");
+    broken["spec"]["overhead"] = json!({"cpu": "many"});
+    broken["status"] = json!({"podIPs": [{"ip": "192.0.2.1"}]});
+    let live = Live::synced(|api| api.answer("pods", 200, page(&[broken], ""))).await;
+    assert_eq!(live.cache.snapshot().unwrap().count(Kind::Pod), 0);
+    assert!(live.cache.addresses.is_untrusted([192, 0, 2, 1].into()));
+}
+
+#[tokio::test]
 async fn a_broken_watch_resumes_from_its_bookmark_without_a_list() {
     let live = Live::synced(|_| ()).await;
     live.api.answer("nodes", 200, json!({"metadata": {"resourceVersion": "11"}}));
