@@ -79,3 +79,28 @@ tests:
           - exp_labels: {severity: warning, pod: a}
             exp_annotations:
               summary: Berth's certificate expires within 14 days and has not been renewed.
+  - name: a certificate that is rejected once, and then again and again
+    interval: 1m
+    input_series:
+      - {series: berth_certificate_rejections_total, values: 0x2 1x17 2+1x20}
+    alert_rule_test:
+      - {alertname: BerthCertificateRejected, eval_time: 15m}
+      - alertname: BerthCertificateRejected
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A caller does not trust Berth's certificate. If it is the API server, writes get no placement. Check the caBundle.
+  - name: a refused pod
+    interval: 1m
+    input_series:
+      - {series: 'berth_refused_connections_total{reason="untrusted-pod"}', values: 0x5 1x30}
+      - {series: 'berth_refused_connections_total{reason="client-certificate"}', values: 0x36}
+    alert_rule_test:
+      - alertname: BerthRefusesCallers
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: untrusted-pod}
+            exp_annotations:
+              summary: Berth is refusing callers. If one is the API server or its tunnel, writes get no placement. Its log has the address.
+      - {alertname: BerthRefusesCallers, eval_time: 30m}

@@ -38,3 +38,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Berth's certificate expires within 14 days and has not been renewed.
+      - alert: BerthCertificateRejected
+        expr: sum(increase(berth_certificate_rejections_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A caller does not trust Berth's certificate. If it is the API server, writes get no placement. Check the caBundle.
+      - alert: BerthRefusesCallers
+        expr: sum by (reason) (increase(berth_refused_connections_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Berth is refusing callers. If one is the API server or its tunnel, writes get no placement. Its log has the address.
