@@ -63,6 +63,103 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth}
 subjects:
   - {kind: ServiceAccount, name: berth, namespace: "berth-system"}
 ---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: berth-tls
+  labels:
+    app.kubernetes.io/name: berth
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: is-berth
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:berth-system:berth'
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups: ["admissionregistration.k8s.io"]
+        apiVersions: [v1]
+        resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+        operations: [UPDATE]
+        scope: "*"
+  validations:
+    - message: Berth may change only caBundle
+      reason: Forbidden
+      expression: |-
+        [dyn(object.metadata)].all(after, [dyn(oldObject.metadata)].all(before,
+          [after, before].all(side, side.all(key,
+            key in ["generation","managedFields"] || after[?key] == before[?key]))))
+    - message: Berth may change only caBundle
+      reason: Forbidden
+      expression: object.?webhooks.orValue([]).map(entry, entry.name) == oldObject.?webhooks.orValue([]).map(entry, entry.name)
+    - message: Berth may change only caBundle
+      reason: Forbidden
+      expression: |-
+        object.?webhooks.orValue([]).all(entry, oldObject.webhooks.all(old, entry.name != old.name ||
+          [dyn(entry)].all(after, [dyn(old)].all(before,
+            [after, before].all(side, side.all(key,
+              key in ["clientConfig"] || after[?key] == before[?key]))))
+          &&
+          [dyn(entry.clientConfig)].all(after, [dyn(old.clientConfig)].all(before,
+            [after, before].all(side, side.all(key,
+              key in ["caBundle"] || after[?key] == before[?key]))))
+        ))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: berth-tls-secret
+  labels:
+    app.kubernetes.io/name: berth
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: is-berth
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:berth-system:berth'
+  # Made anew as a service-account-token, the Secret would be filled with the token of any account in the namespace.
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [secrets]
+        operations: [CREATE, UPDATE]
+        scope: "*"
+  validations:
+    - message: Berth may write only a mutable Secret of type Opaque
+      reason: Forbidden
+      expression: object.type == 'Opaque' && !object.?immutable.orValue(false)
+    - message: Berth may not change its Secret's owners or finalizers
+      reason: Forbidden
+      expression: |-
+        ['ownerReferences', 'finalizers'].all(key, request.operation == 'CREATE'
+          ? !(key in dyn(object.metadata))
+          : dyn(object.metadata)[?key] == dyn(oldObject.metadata)[?key])
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: berth-tls
+  labels:
+    app.kubernetes.io/name: berth
+spec:
+  policyName: berth-tls
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: berth-tls-secret
+  labels:
+    app.kubernetes.io/name: berth
+spec:
+  policyName: berth-tls-secret
+  validationActions: [Deny]
+---
 # Berth fills this in. With no `data` here, an upgrade leaves the contents alone and an uninstall removes them.
 apiVersion: v1
 kind: Secret
@@ -131,7 +228,23 @@ spec:
   selector:
     app.kubernetes.io/name: berth
   ports:
-    - {name: webhook, port: 443, targetPort: 8443}
+    # By name, so that old and new pods both serve while a change of port rolls out.
+    - {name: webhook, port: 443, targetPort: webhook}
+---
+# GKE admits a pod of a system class only where a quota covers it. This one permits and never limits, since the
+# namespace may hold other critical pods.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: berth-priority
+  labels:
+    app.kubernetes.io/name: berth
+  namespace: "berth-system"
+spec:
+  hard: {pods: 1G}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -155,6 +268,7 @@ spec:
     spec:
       serviceAccountName: berth
       enableServiceLinks: false
+      priorityClassName: "system-cluster-critical"
       nodeSelector: {"kubernetes.io/os":"linux"}
       # Not spread constraints: those ignore every node that lacks one of their keys.
       affinity:
@@ -237,6 +351,8 @@ metadata:
   name: berth
   labels:
     app.kubernetes.io/name: berth
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   # New workloads. They pass while Berth is down, and have an entry of their own to spare them the match conditions.
   - name: workloads.berth.dev
@@ -418,6 +534,8 @@ metadata:
   name: berth
   labels:
     app.kubernetes.io/name: berth
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: namespaces.berth.dev
     failurePolicy: Ignore

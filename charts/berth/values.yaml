@@ -1,4 +1,5 @@
 image:
+  # The name of a local build. Set it to where you pushed the image.
   repository: berth
   # Empty means the chart's appVersion.
   tag: ""
@@ -13,7 +14,8 @@ resources:
   requests: {cpu: 50m, memory: 96Mi}
   limits: {memory: 512Mi}
 
-# The file given to `berth serve --config`: grantableTolerations, elasticPools, maxConcurrentRepairs.
+# The file given to `berth serve --config`: grantableTolerations, elasticPools, maxConcurrentRepairs,
+# trustedCallerNamespaces.
 config: {}
 
 repair:
@@ -35,15 +37,46 @@ webhook:
   timeoutSeconds: 5
   # Left alone, besides kube-system and Berth's own namespace.
   excludedNamespaces: []
+  # For both webhook configurations.
+  annotations: {}
 
+admissionPolicies:
+  # ValidatingAdmissionPolicies that confine Berth's token to its own fields. Without them it is as good as
+  # cluster-admin (docs/trust-model.md).
+  enabled: true
+
+# The PEM text of a CA. Berth then answers only callers with a client certificate that it signed, so first give the
+# API server one, for both its mutating and its validating webhooks.
+clientCA: ""
+
+networkPolicy:
+  # Admits to `port` only the konnectivity agents in kube-system and these ranges. `adminPort` stays open.
+  enabled: false
+  apiServerCIDRs: []
+
+# For the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  # Empty means Prometheus' own.
+  interval: ""
+
+# For an API server that cannot reach pod addresses. Each replica then needs a node of its own, with both ports free.
+hostNetwork: false
+# The webhook's port. With hostNetwork, 10250 is the kubelet's.
+port: 8443
+# Probes and metrics.
+adminPort: 8080
 # "[::]" on an IPv6 cluster.
 listenHost: 0.0.0.0
 
 # Renders the Namespace too, for `helm template`. With `helm install`, pass --create-namespace instead.
 createNamespace: false
 
+podLabels: {}
 podAnnotations: {}
-priorityClassName: ""
+# Strict namespaces get no new pods while Berth is down, so it must be among the last to be evicted.
+priorityClassName: system-cluster-critical
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []

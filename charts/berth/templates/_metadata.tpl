@@ -18,6 +18,17 @@ metadata:
   namespace: {{ (index . 0).Release.Namespace | quote }}
 {{- end }}
 
+{{/* For the two webhook configurations. Unless it is told not to, AKS rewrites namespaceSelector, and upgrades conflict. */}}
+{{- define "berth.registrationMetadata" -}}
+{{- $annotations := dict "admissions.enforcer/disabled" "true" }}
+{{- if eq .Values.tls.mode "cert-manager" }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/berth-serving" .Release.Namespace) }}
+{{- end }}
+{{- include "berth.clusterMetadata" (list . "berth") }}
+  annotations:
+    {{- mergeOverwrite $annotations .Values.webhook.annotations | toYaml | nindent 4 }}
+{{- end }}
+
 {{/* The rest of a binding to Berth's ServiceAccount. Takes (list $ ROLE-KIND ROLE-NAME). */}}
 {{- define "berth.binding" -}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ index . 1 }}, name: {{ index . 2 }}}

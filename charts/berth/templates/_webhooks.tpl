@@ -1,11 +1,7 @@
 {{/* Parts shared by the webhook entries. */}}
 
 {{- define "berth.webhookMetadata" -}}
-{{ include "berth.clusterMetadata" (list . "berth") }}
-{{- if eq .Values.tls.mode "cert-manager" }}
-  annotations:
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/berth-serving
-{{- end }}
+{{ include "berth.registrationMetadata" . }}
 {{- end }}
 
 {{/*

@@ -4,6 +4,12 @@
 {{- /* The file is read once, so a change must replace the pods. */}}
 {{- $_ := set $annotations "checksum/config" (toJson . | sha256sum) }}
 {{- end }}
+{{- with .Values.clientCA }}
+{{- $_ := set $annotations "checksum/client-ca" (sha256sum .) }}
+{{- end }}
+{{- if eq (int .Values.port) (int .Values.adminPort) }}
+{{- fail "port and adminPort must differ" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "berth.metadata" (list . "berth") }}
@@ -11,14 +17,19 @@ spec:
   replicas: {{ .Values.replicas }}
   strategy:
     type: RollingUpdate
+    {{- if .Values.hostNetwork }}
+    # With no node to spare, a new pod must wait for an old one to give up its ports.
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "berth.labels" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "berth.labels" . | nindent 8 }}
+        {{- merge (include "berth.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       {{- with $annotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -26,6 +37,11 @@ spec:
     spec:
       serviceAccountName: berth
       enableServiceLinks: false
+      {{- if .Values.hostNetwork }}
+      # Each containerPort becomes a hostPort, so the scheduler keeps the replicas on separate nodes.
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
@@ -60,12 +76,15 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
-            - --listen={{ .Values.listenHost }}:8443
-            - --admin-listen={{ .Values.listenHost }}:8080
+            - --listen={{ .Values.listenHost }}:{{ .Values.port }}
+            - --admin-listen={{ .Values.listenHost }}:{{ .Values.adminPort }}
             - --shutdown-delay=5
             {{- if $secret }}
             - --tls-cert=/etc/berth/tls/tls.crt
             - --tls-key=/etc/berth/tls/tls.key
+            {{- end }}
+            {{- if .Values.clientCA }}
+            - --client-ca=/etc/berth/client-ca/ca.crt
             {{- end }}
             {{- if .Values.config }}
             - --config=/etc/berth/config/config.yaml
@@ -80,8 +99,8 @@ spec:
             # Otherwise there is a thread for each of the node's cores, and memory use depends on the node.
             - {name: TOKIO_WORKER_THREADS, value: "4"}
           ports:
-            - {name: webhook, containerPort: 8443}
-            - {name: admin, containerPort: 8080}
+            - {name: webhook, containerPort: {{ .Values.port }}}
+            - {name: admin, containerPort: {{ .Values.adminPort }}}
           startupProbe:
             httpGet: {path: /livez, port: admin}
             periodSeconds: 2
@@ -99,10 +118,13 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-      {{- if or $secret .Values.config }}
+      {{- if or $secret .Values.clientCA .Values.config }}
           volumeMounts:
             {{- if $secret }}
             - {name: tls, mountPath: /etc/berth/tls, readOnly: true}
+            {{- end }}
+            {{- if .Values.clientCA }}
+            - {name: client-ca, mountPath: /etc/berth/client-ca, readOnly: true}
             {{- end }}
             {{- if .Values.config }}
             - {name: config, mountPath: /etc/berth/config, readOnly: true}
@@ -111,6 +133,10 @@ spec:
         {{- if $secret }}
         - name: tls
           secret: {secretName: {{ quote $secret }}}
+        {{- end }}
+        {{- if .Values.clientCA }}
+        - name: client-ca
+          configMap: {name: berth-client-ca}
         {{- end }}
         {{- if .Values.config }}
         - name: config

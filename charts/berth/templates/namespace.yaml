@@ -2,6 +2,8 @@
 apiVersion: v1
 kind: Namespace
 {{ include "berth.clusterMetadata" (list . (quote .Release.Namespace)) }}
-    pod-security.kubernetes.io/enforce: restricted
-    pod-security.kubernetes.io/warn: restricted
+    {{- /* No stricter level allows the host's network. */}}
+    {{- $level := .Values.hostNetwork | ternary "privileged" "restricted" }}
+    pod-security.kubernetes.io/enforce: {{ $level }}
+    pod-security.kubernetes.io/warn: {{ $level }}
 {{- end }}

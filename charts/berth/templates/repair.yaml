@@ -3,7 +3,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "berth.clusterMetadata" (list . "berth-repair") }}
 rules:
-  # Berth writes one annotation, berth.dev/repair-requested, but RBAC cannot narrow a patch to a field.
+  # Berth writes one annotation, berth.dev/repair-requested, but RBAC cannot narrow a patch to a field. The
+  # ValidatingAdmissionPolicy berth-repair does.
   - apiGroups: [apps]
     resources: [deployments, statefulsets]
     verbs: [patch]
