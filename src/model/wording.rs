@@ -15,16 +15,21 @@ pub fn shortened(text: &str, most: usize) -> Cow<'_, str> {
     format!("{}...", &text[..text.floor_char_boundary(most - 3)]).into()
 }
 
-/// One line, with control and text-direction characters written as escapes.
+/// Control characters, and those that turn text round, break its line or hide in it.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}')
+        || matches!(c, '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{fff9}'..='\u{fffb}' | '\u{fffe}' | '\u{ffff}')
+        || matches!(c, '\u{e0000}'..='\u{e007f}')
+}
+
+/// One line, with unprintable characters written as escapes.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let acts = |c: char| {
-        c.is_control() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    if !text.contains(acts) {
+    if !text.contains(is_unprintable) {
         return text.into();
     }
     text.chars()
-        .map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() })
+        .map(|c| if is_unprintable(c) { c.escape_default().to_string() } else { c.to_string() })
         .collect::<String>()
         .into()
 }

@@ -4,6 +4,7 @@ mod audit;
 mod check;
 mod commands;
 mod errors;
+mod escapes;
 mod reference;
 mod sequence;
 

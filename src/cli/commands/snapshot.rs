@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
+use crate::cli::render::data;
 use crate::cli::source::{self, Source};
 use crate::cli::{Outcome, input};
 use crate::model::object;
@@ -54,7 +55,7 @@ fn write(source: Source, out: impl Write) -> Result<()> {
     write!(out, "{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{}", source.header())?;
     source.read(
         None,
-        |kind, text| Ok(object::redacted(kind, text)?.map(|object| object.to_string())),
+        |kind, text| Ok(object::redacted(kind, text)?.map(|object| data::escaped_json(object.to_string()))),
         |line| Ok(line.map_or(Ok(()), |line| write!(out, ",\n{line}"))?),
     )?;
     out.write_all(b"\n]}\n")?;
