@@ -1,5 +1,6 @@
 //! The one reader of Kubernetes objects in files: YAML or JSON, one or many, in Lists or not. It streams.
 
+mod outline;
 mod piece;
 mod pinpoint;
 mod split;
@@ -19,6 +20,17 @@ use crate::model::wording::printable;
 pub use piece::Entry;
 use piece::Piece;
 use split::Splitter;
+
+/// The cores are given about this much text at a time, so that large objects do not pile up in their queues.
+const ROUND_BYTES: usize = 32 << 20;
+
+/// Whose contents the caller needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kinds {
+    /// Those that bear on placement.
+    Known,
+    All,
+}
 
 /// What is wrong with a file, and where.
 #[derive(Debug, thiserror::Error)]
@@ -90,6 +102,7 @@ pub fn files(path: &Path, recursive: bool) -> Result<Vec<PathBuf>, Fault> {
 pub struct Input {
     path: PathBuf,
     pieces: Peekable<Splitter>,
+    kinds: Kinds,
 }
 
 enum Decoded<T> {
@@ -109,7 +122,11 @@ impl Input {
     }
 
     pub fn new(name: &Path, bytes: impl Read + Send + 'static) -> Input {
-        Input { path: name.into(), pieces: Splitter::new(as_utf8(bytes)).peekable() }
+        Input { path: name.into(), pieces: Splitter::new(as_utf8(bytes)).peekable(), kinds: Kinds::Known }
+    }
+
+    pub fn with_kinds(self, kinds: Kinds) -> Input {
+        Input { kinds, ..self }
     }
 
     pub fn path(&self) -> &Path {
@@ -118,12 +135,12 @@ impl Input {
 
     /// Looks at the first object, and leaves it to be read. A fault in it is left for `read` too.
     pub fn peek<T>(&mut self, look: impl Fn(&Entry<'_>) -> T) -> Option<T> {
-        self.pieces.peek()?.as_ref().ok()?.entries().ok()?.first().map(look)
+        self.pieces.peek()?.as_ref().ok()?.entries(self.kinds).ok()?.first().map(look)
     }
 
     /// Decodes the objects on all cores, and hands them to `take` in the order of the file.
     pub fn read<T: Send, E: From<Fault>>(
-        self,
+        mut self,
         decode: impl Fn(&Entry<'_>) -> Result<T, Invalid> + Sync,
         mut take: impl FnMut(T) -> Result<(), E>,
     ) -> Result<(), E> {
@@ -135,7 +152,7 @@ impl Input {
         };
         let work = |piece: Result<Piece, Fault>| {
             let piece = piece?;
-            let entries = piece.entries()?;
+            let entries = piece.entries(self.kinds)?;
             if piece.awaits_its_list() && entries.iter().any(|entry| entry.require_kind().is_err()) {
                 return Ok(Decoded::Kindless(piece));
             }
@@ -143,7 +160,7 @@ impl Input {
             Ok(if piece.is_item() { Decoded::Objects(objects) } else { Decoded::Document(objects, piece) })
         };
         let mut kindless = Vec::new();
-        parallel::map_in_order(self.pieces, work, |decoded| match decoded.map_err(in_file)? {
+        let mut collect = |decoded: Result<Decoded<T>, Fault>| match decoded.map_err(in_file)? {
             Decoded::Objects(objects) => objects.into_iter().try_for_each(&mut take),
             Decoded::Kindless(item) => {
                 kindless.push(item);
@@ -152,12 +169,29 @@ impl Input {
             Decoded::Document(objects, document) => {
                 let list = if kindless.is_empty() { Default::default() } else { document.types() };
                 for item in kindless.drain(..).map(|item| item.within(list.clone())) {
-                    item.entries().and_then(decode_all).map_err(in_file)?.into_iter().try_for_each(&mut take)?;
+                    let objects = item.entries(self.kinds).and_then(decode_all).map_err(in_file)?;
+                    objects.into_iter().try_for_each(&mut take)?;
                 }
                 objects.into_iter().try_for_each(&mut take)
             }
-        })
+        };
+        while self.pieces.peek().is_some() {
+            parallel::map_in_order(round(&mut self.pieces), &work, &mut collect)?;
+        }
+        Ok(())
     }
+}
+
+fn round(pieces: &mut Peekable<Splitter>) -> impl Iterator<Item = Result<Piece, Fault>> + Send {
+    let mut bytes = 0;
+    std::iter::from_fn(move || {
+        if bytes >= ROUND_BYTES {
+            return None;
+        }
+        let piece = pieces.next()?;
+        bytes += piece.as_ref().map_or(0, Piece::size);
+        Some(piece)
+    })
 }
 
 #[cfg(test)]

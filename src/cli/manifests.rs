@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::input::{self, Entry, Fault, Input};
+use super::input::{self, Entry, Fault, Input, Kinds};
 use super::{fields, source, terminal};
 use crate::model::json::{self, Invalid};
 use crate::model::kind::Kind;
@@ -18,12 +18,13 @@ use crate::model::workload::Workload;
 pub struct Manifest {
     /// `None` for a kind that Berth does not read.
     pub kind: Option<Kind>,
+    /// Null for a kind that was not asked for.
     pub object: Value,
     /// Set for what gets a verdict: a workload, or a bare Pod that has not run yet.
     pub workload: Option<Workload>,
 }
 
-pub fn read(paths: &[PathBuf], recursive: bool) -> Result<Vec<Manifest>> {
+pub fn read(paths: &[PathBuf], recursive: bool, kinds: Kinds) -> Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
     for path in paths {
         let files = input::files(path, recursive)?;
@@ -32,7 +33,8 @@ pub fn read(paths: &[PathBuf], recursive: bool) -> Result<Vec<Manifest>> {
             bail!(Fault::of_file(path, format!("no .yaml, .yml or .json file in this folder{advice}")));
         }
         for file in files {
-            Input::open(&file)?.read(decode, |(manifest, notes)| {
+            let decode = |entry: &Entry<'_>| decode(entry, kinds);
+            Input::open(&file)?.with_kinds(kinds).read(decode, |(manifest, notes)| {
                 notes.into_iter().for_each(|note| terminal::note(&note.in_file(&file).to_string()));
                 manifests.push(manifest);
                 anyhow::Ok(())
@@ -48,8 +50,11 @@ pub fn read(paths: &[PathBuf], recursive: bool) -> Result<Vec<Manifest>> {
     Ok(manifests)
 }
 
-fn decode(entry: &Entry<'_>) -> Result<(Manifest, Vec<Fault>), Invalid> {
+fn decode(entry: &Entry<'_>, kinds: Kinds) -> Result<(Manifest, Vec<Fault>), Invalid> {
     require_known_workload(&entry.types.api_version, &entry.types.kind)?;
+    if kinds == Kinds::Known && entry.kind().is_none() {
+        return Ok((Manifest { kind: None, object: Value::Null, workload: None }, Vec::new()));
+    }
     let mut object: Value = json::from_text(&entry.json)?;
     // The items of a typed list lack these.
     json::set(&mut object, &["apiVersion"], Some(entry.types.api_version.as_str().into()));

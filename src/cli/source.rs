@@ -188,8 +188,11 @@ impl Source {
 }
 
 fn saved_version(first: &Entry<'_>) -> Result<Option<Version>, Invalid> {
+    if first.types.kind != "ConfigMap" {
+        return Ok(None);
+    }
     let object: Value = serde_json::from_str(&first.json).unwrap_or_default();
-    if first.types.kind != "ConfigMap" || object["metadata"]["name"] != HEADER {
+    if object["metadata"]["name"] != HEADER {
         return Ok(None);
     }
     let field = |key: &str| object["data"][key].as_str().map_or_else(|| object["data"][key].to_string(), String::from);

@@ -5,6 +5,7 @@ mod check;
 mod commands;
 mod errors;
 mod escapes;
+mod large;
 mod reference;
 mod sequence;
 

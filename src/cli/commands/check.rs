@@ -68,7 +68,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
         bail!("standard input can be read only once");
     }
     let settings = args.judging.settings()?;
-    let mut manifests = manifests::read(&args.files, args.recursive)?;
+    // Only YAML output gives the whole input back.
+    let kinds = if matches!(args.output, Format::Yaml) { input::Kinds::All } else { input::Kinds::Known };
+    let mut manifests = manifests::read(&args.files, args.recursive, kinds)?;
     let source = Source::open(&args.source)?;
     let fallback = args.namespace.clone().unwrap_or_else(|| source.default_namespace().into());
     let mut namespaces = BTreeSet::new();

@@ -4,17 +4,23 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 use serde_json::Value;
+use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, UserMessageFormatter};
 
-use super::Fault;
 use super::pinpoint::{line_of, with_fix};
 use super::window::count_lines;
+use super::{Fault, Kinds, outline};
 use crate::model::Text;
 use crate::model::json::{self, Invalid};
 use crate::model::kind::Kind;
 use crate::model::wording::shortened;
 
 pub const CUT_SHORT: &str = "the JSON ends too early; was the file cut short?";
+
+/// Five times what the webhook reads. It bounds memory, which the size of the text does not.
+const MOST_VALUES: usize = 1_000_000;
+/// Shorter JSON cannot hold too many values, and a first look at shorter text would cost more than it saves.
+const LARGE: usize = 1 << 20;
 
 pub struct Piece {
     text: String,
@@ -80,6 +86,7 @@ impl Types {
 /// One Kubernetes object.
 pub struct Entry<'a> {
     pub types: Types,
+    /// May be `{}` for a kind that was not asked for.
     pub json: Cow<'a, str>,
     piece: &'a Piece,
     /// Where it stands in the piece.
@@ -121,6 +128,10 @@ impl Piece {
         Ok(Piece { text, line, syntax, role })
     }
 
+    pub fn size(&self) -> usize {
+        self.text.len()
+    }
+
     pub fn is_item(&self) -> bool {
         matches!(self.role, Role::Item { .. })
     }
@@ -138,14 +149,24 @@ impl Piece {
         self.values().ok().and_then(|values| Types::deserialize(values.first()?).ok()).unwrap_or_default()
     }
 
-    pub fn entries(&self) -> Result<Vec<Entry<'_>>, Fault> {
-        let mut list = None;
-        if let Role::Item { own, list: known } = &self.role {
-            list = known.as_ref();
-            if let Some(own) = own.clone().filter(|own| !own.kind.ends_with("List")) {
-                let json = self.text.as_str().into();
-                return Ok(vec![Entry { types: own.or_item_of(list), json, piece: self, path: String::new() }]);
+    pub fn entries(&self, kinds: Kinds) -> Result<Vec<Entry<'_>>, Fault> {
+        let (own, list) = match &self.role {
+            Role::Item { own, list } => (own.as_ref(), list.as_ref()),
+            Role::Document(_) => (None, None),
+        };
+        let only = |types: Types, json| Entry { types: types.or_item_of(list), json, piece: self, path: String::new() };
+        if kinds == Kinds::Known
+            && self.size() > LARGE
+            && let Some(types) = self.outline()
+        {
+            let entry = only(types, "{}".into());
+            if entry.kind().is_none() && !entry.types.kind.ends_with("List") {
+                return Ok(vec![entry]);
             }
+        }
+        if let Some(own) = own.filter(|own| !own.kind.ends_with("List")) {
+            self.require_few_json_values()?;
+            return Ok(vec![only(own.clone(), self.text.as_str().into())]);
         }
         let mut entries = Vec::new();
         for mut value in self.values()? {
@@ -153,6 +174,24 @@ impl Piece {
             self.flatten(value, String::new(), list, &mut entries)?;
         }
         Ok(entries)
+    }
+
+    fn outline(&self) -> Option<Types> {
+        match self.syntax {
+            Syntax::Json => outline::json_types(&self.text),
+            Syntax::Yaml => outline::yaml_types(&self.text),
+        }
+    }
+
+    fn require_few_json_values(&self) -> Result<(), Fault> {
+        if self.size() > LARGE && outline::count_json_values(&self.text) > MOST_VALUES {
+            return Err(self.too_many_values());
+        }
+        Ok(())
+    }
+
+    fn too_many_values(&self) -> Fault {
+        Fault::at(self.line, format!("this object has more than the limit of {MOST_VALUES} keys and values"))
     }
 
     fn flatten<'a>(
@@ -192,6 +231,7 @@ impl Piece {
 
     fn values(&self) -> Result<Vec<Value>, Fault> {
         if self.syntax == Syntax::Json {
+            self.require_few_json_values()?;
             return serde_json::from_str(&self.text).map(|value| vec![value]).map_err(|error| Fault {
                 line: Some(self.line_in_file(error.line())),
                 ..json_fault(self.line, &error)
@@ -204,13 +244,16 @@ impl Piece {
             duplicate_keys: DuplicateKeyPolicy::LastWins,
             non_finite_float_policy: NonFiniteFloatPolicy::AsString,
             budget: serde_saphyr::budget! {
-                max_nodes: 5_000_000,
-                max_events: 10_000_000,
+                max_nodes: MOST_VALUES,
+                max_events: 10 * MOST_VALUES,
                 max_depth: 100,
                 enforce_alias_anchor_ratio: false,
             },
         };
         serde_saphyr::from_multiple_with_options(&self.text, options).map_err(|error| {
+            if matches!(error, serde_saphyr::Error::Budget { breach: BudgetBreach::Nodes { .. }, .. }) {
+                return self.too_many_values();
+            }
             let message = error.render_with_formatter(&UserMessageFormatter);
             let problem = message.rsplit_once(" at line ").map_or(message.as_str(), |(problem, _)| problem);
             let line = error.location().map_or(1, |location| location.line() as usize);
