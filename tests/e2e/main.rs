@@ -14,6 +14,7 @@ mod day_two_commands;
 mod differential;
 mod encodings;
 mod faults;
+mod install;
 mod kinds;
 mod modes;
 mod placement;
