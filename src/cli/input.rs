@@ -176,7 +176,7 @@ impl Input {
             }
         };
         while self.pieces.peek().is_some() {
-            parallel::map_in_order(round(&mut self.pieces), &work, &mut collect)?;
+            parallel::map_in_order(round(&mut self.pieces), work, &mut collect)?;
         }
         Ok(())
     }

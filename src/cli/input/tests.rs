@@ -100,3 +100,12 @@ fn aliases_cannot_multiply_without_end() {
     let bomb = format!("kind: A\na0: &a0 x\n{}", (1..12).map(level).collect::<String>());
     assert!(objects(bomb).unwrap_err().contains("not valid YAML"));
 }
+
+#[test]
+fn large_objects_go_to_the_cores_a_few_at_a_time_and_keep_their_order() {
+    let pad = "x".repeat(ROUND_BYTES / 3);
+    let item = |name| format!(r#"{{"apiVersion":"v1","kind":"Pod","name":"{name}","pad":"{pad}"}}"#);
+    let text = format!("[{}]", ["a", "b", "c", "d"].map(item).join(","));
+    assert_eq!(round(&mut Input::new(Path::new("f"), Cursor::new(text.clone())).pieces).count(), 3);
+    assert_eq!(names(text), ["Pod/a", "Pod/b", "Pod/c", "Pod/d"]);
+}

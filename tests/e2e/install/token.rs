@@ -88,7 +88,7 @@ fn the_token_changes_only_the_ca_bundle() {
 
 #[test]
 fn the_token_keeps_its_secret_and_cannot_turn_it_into_a_token() {
-    let mut cluster = Cluster::without_berth();
+    let cluster = Cluster::without_berth();
     let berth = as_berth(&cluster);
     let pinned = with_metadata("finalizers", json!(["example.com/stay"]));
     for patch in [with_lost_owner(), pinned, json!({"immutable": true})] {
@@ -112,7 +112,10 @@ fn the_token_keeps_its_secret_and_cannot_turn_it_into_a_token() {
     cluster.api().patch(SECRET, &with_metadata("annotations", json!({"berth.dev/rotate": "now"})));
     wait_until("a rotation", || cluster.api().get(SECRET)["metadata"]["annotations"]["berth.dev/rotate"].is_null());
     assert!(!server.replicas[0].log().contains("Berth may"), "{}", server.replicas[0].log());
-    cluster.uninstall_berth();
+
+    // The next test must not inherit the rotation.
+    drop(server);
+    cluster.api().delete(SECRET);
 }
 
 #[test]
