@@ -32,7 +32,7 @@ rules:
     resources: [nodes, pods, limitranges, resourcequotas, persistentvolumeclaims, persistentvolumes, services]
     verbs: [list, watch]
   - apiGroups: [apps]
-    resources: [deployments, replicasets, statefulsets, daemonsets]
+    resources: [deployments, replicasets, statefulsets, daemonsets, controllerrevisions]
     verbs: [list, watch]
   - apiGroups: [batch]
     resources: [jobs, cronjobs]
@@ -382,7 +382,7 @@ webhooks:
         resources: [jobs, cronjobs]
         operations: [CREATE]
         scope: Namespaced
-  # Most updates. They pass while Berth is down.
+  # Updates. They pass while Berth is down.
   - name: updates.berth.dev
     failurePolicy: Ignore
     reinvocationPolicy: IfNeeded
@@ -413,18 +413,7 @@ webhooks:
     matchConditions:
       - name: not-being-deleted
         expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
-      - name: keeps-placement
-        expression: |-
-          !(
-            request.operation == 'UPDATE'
-            && oldObject.metadata.?annotations[?'berth.dev/applied'].hasValue()
-            && [request.kind.kind == 'CronJob' ? [object.spec.jobTemplate, oldObject.spec.jobTemplate] : [object, oldObject]].exists(pair,
-              ['affinity', 'tolerations', 'topologySpreadConstraints', 'nodeSelector'].exists(field,
-                pair[0].spec.template.spec[?field] != pair[1].spec.template.spec[?field]))
-            && !object.metadata.?annotations[?'berth.dev/applied'].orValue('').startsWith(
-              '{"version":1,"generation":' + string(oldObject.metadata.?generation.orValue(0)) + ',')
-          )
-  # Updates that would undo Berth's changes and start a rollout. They are refused while Berth is down.
+  # An update that got past the entry above, and would restart pods merely by undoing Berth's changes, is refused.
   - name: placement.berth.dev
     failurePolicy: Fail
     reinvocationPolicy: IfNeeded
@@ -447,23 +436,46 @@ webhooks:
         resources: [deployments, statefulsets, daemonsets]
         operations: [UPDATE]
         scope: Namespaced
-      - apiGroups: [batch]
-        apiVersions: [v1]
-        resources: [jobs, cronjobs]
-        operations: [UPDATE]
-        scope: Namespaced
     matchConditions:
       - name: not-being-deleted
         expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
-      - name: alters-placement
+      - name: only-undoes-changes
         expression: |-
-          request.operation == 'UPDATE'
-          && oldObject.metadata.?annotations[?'berth.dev/applied'].hasValue()
-          && [request.kind.kind == 'CronJob' ? [object.spec.jobTemplate, oldObject.spec.jobTemplate] : [object, oldObject]].exists(pair,
-            ['affinity', 'tolerations', 'topologySpreadConstraints', 'nodeSelector'].exists(field,
-              pair[0].spec.template.spec[?field] != pair[1].spec.template.spec[?field]))
+          oldObject.metadata.?annotations[?'berth.dev/applied'].hasValue()
+          && object.spec.template != oldObject.spec.template
           && !object.metadata.?annotations[?'berth.dev/applied'].orValue('').startsWith(
             '{"version":1,"generation":' + string(oldObject.metadata.?generation.orValue(0)) + ',')
+          && object.spec.?replicas.orValue(1) > 0
+          && object.spec.?updateStrategy.?type.orValue('') != 'OnDelete'
+          && object.spec.template.?metadata == oldObject.spec.template.?metadata
+          && [object.spec.template.spec, oldObject.spec.template.spec].all(spec, spec.all(field,
+            field in ['affinity', 'tolerations', 'topologySpreadConstraints', 'nodeSelector']
+            || object.spec.template.spec[?field] == oldObject.spec.template.spec[?field]))
+          && [oldObject.metadata.annotations['berth.dev/applied'].replace('"', '').split(',earlier:')[0]].exists(record,
+            [[object.spec.template.spec, oldObject.spec.template.spec].map(spec,
+              spec.?tolerations.orValue([])
+              + spec.?topologySpreadConstraints.orValue([])
+              + spec.?nodeSelector.orValue({}).map(key, {key: spec.nodeSelector[key]})
+              + spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])
+              + spec.?affinity.?nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution.orValue([])
+              + spec.?affinity.?podAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue([])
+              + spec.?affinity.?podAffinity.?preferredDuringSchedulingIgnoredDuringExecution.orValue([])
+              + spec.?affinity.?podAntiAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue([])
+              + spec.?affinity.?podAntiAffinity.?preferredDuringSchedulingIgnoredDuringExecution.orValue([])
+            )].exists(lists,
+              record.contains(',partial:true,') || size(lists[0]) + size(lists[1]) > 128 || size(record) > 16384
+              || [lists.map(entries, entries
+                .map(entry, '%s'.format([entry]).replace('"', '').replace(' ', ''))
+                .map(text, text.matches('berth.dev/relaxed.*,matchLabels:')
+                  ? text.split('matchExpressions:')[0] + 'matchLabels:' + text.split('matchLabels:')[1]
+                  : text)
+              )].exists(texts,
+                (texts[0].exists(text, !(text in texts[1])) || texts[1].exists(text, !(text in texts[0])))
+                && texts[1].all(text, text in texts[0] || record.indexOf('entry:' + text + '}') >= 0)
+                && texts[0].all(text, text in texts[1] || record.indexOf('entry:' + text + '},now:') >= 0)
+                && record.split('{was:').all(change, !change.startsWith('{field:')
+                  || texts[0].exists(text, change.split('},{now:')[0].indexOf('entry:' + text + '}') >= 0)
+                  || change.indexOf('},now:[]') >= 0))))
   # Scaling only ever gets a warning.
   - name: scale.berth.dev
     failurePolicy: Ignore
@@ -570,6 +582,8 @@ webhooks:
                     'scheduler.alpha.kubernetes.io/defaultTolerations',
                     'scheduler.alpha.kubernetes.io/tolerationsWhitelist'
                   ] && after.exists(other, other.startsWith('berth.dev/')))))))
+          || object.metadata.?labels.orValue({}).exists(key, key.startsWith('berth.dev/')
+            && (request.operation != 'UPDATE' || oldObject.metadata.?labels[?key] != object.metadata.labels[?key]))
   # Sees the Pod after every mutating webhook, so that none of them can take it off its pin.
   - name: strict-pods.berth.dev
     failurePolicy: Fail

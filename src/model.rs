@@ -1,6 +1,7 @@
 //! The shared vocabulary: the few facts Berth keeps about each Kubernetes object, and how to read them.
 
 pub mod affinity;
+pub mod applied;
 pub mod classes;
 pub mod digest;
 pub mod footprint;

@@ -1,6 +1,7 @@
 //! What a namespace's annotations ask for, within the server's settings.
 
 mod annotations;
+mod misplaced;
 mod relax;
 mod settings;
 mod tolerations;
@@ -10,11 +11,13 @@ use std::fmt;
 use std::time::Duration;
 
 pub use annotations::is_policy_key;
-pub use relax::{Choices, Relax, Relaxable};
+pub use misplaced::misplaced_labels;
+pub use relax::{Choices, Relaxable};
 pub use settings::Settings;
 
 use crate::model::Text;
 use crate::model::affinity::Affinity;
+pub use crate::model::applied::Relax;
 use crate::model::labels::Labels;
 use crate::model::selector::{NodeTerm, Requirement};
 use crate::model::taint::{self, Toleration};

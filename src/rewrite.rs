@@ -1,18 +1,13 @@
-//! From the author's placement rules to Berth's, and back again.
+//! From the author's placement rules to Berth's. `model::applied` leads back again.
 
-mod authorship;
-mod bend;
 mod draft;
 mod inject;
+mod marking;
 mod pin;
-mod record;
+mod relaxation;
 mod self_term;
-mod take_out;
 
-pub use authorship::Authorship;
-pub use bend::{Bend, Bent};
 pub use draft::{Draft, Rewritten};
 pub use inject::Target;
-pub use pin::{confine, escaped_pin};
-pub use record::{Change, RaisedLimit, Record};
-pub use take_out::take_out;
+pub use pin::{confine, escaped_pin, with_recorded_pins};
+pub use relaxation::Relaxation;

@@ -9,6 +9,7 @@ use crate::model::kind::Kind;
 use crate::model::meta::{self, Meta, Namespace};
 use crate::model::wording::warning_line;
 use crate::model::workload::Workload;
+use crate::policy::misplaced_labels;
 
 /// Decoded JSON can take a hundred times the room of its text, so its parts are limited as well as its bytes.
 const MOST_MAPS_AND_LISTS: usize = 40_000;
@@ -43,15 +44,16 @@ fn unreadable(subject: Subject, fault: &Invalid) -> Answer {
 fn workload(review: &Review, kind: Kind, context: &Context) -> Result<Answer, Invalid> {
     // Without a policy only Berth's own annotations matter, and looking for their name is far cheaper than decoding.
     let names_berth = |text: &str| text.contains(meta::PREFIX.trim_end_matches('/'));
+    let untouched = || Answer { warnings: misplaced_labels(context.namespace), ..Answer::default() };
     if context.policy.is_none() && !review.object().into_iter().chain(review.old_object()).any(names_berth) {
-        return Ok(Answer::default());
+        return Ok(untouched());
     }
     let (mut workload, stored) = objects(review, |text| decode_workload(review, kind, text))?;
     // The API server drops the status that a client sends, but only after this.
     workload.status = stored.as_ref().map(|stored| stored.status.clone()).unwrap_or_default();
     let old_meta = stored.as_ref().map(|stored| &stored.meta);
     if old_meta.is_some_and(is_being_deleted) || !decision::concerns(context.policy, old_meta) {
-        return Ok(Answer::default());
+        return Ok(untouched());
     }
     let origin = Origin::Admission { field_manager: &review.field_manager };
     Ok(decision::decide(&Request { workload: &workload, stored: stored.as_ref(), origin }, context).into())

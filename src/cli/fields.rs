@@ -127,7 +127,7 @@ fn object(kind: Kind, api_version: &str) -> Option<Shape> {
         Kind::HorizontalPodAutoscaler => {
             with_spec!(autoscaling::v2::HorizontalPodAutoscaler, shape!(autoscaling::v2::HorizontalPodAutoscalerSpec))
         }
-        Kind::Service | Kind::ReplicaSet => return None,
+        Kind::Service | Kind::ReplicaSet | Kind::ControllerRevision => return None,
     })
 }
 

@@ -159,19 +159,20 @@ impl Source {
         Ok(builder)
     }
 
+    /// Returns the kinds that the caller may not list.
     pub fn read<T: Send>(
         self,
         namespaces: Option<&BTreeSet<Text>>,
         decode: impl Fn(Kind, &str) -> Result<T, Invalid> + Sync,
         mut take: impl FnMut(T) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<BTreeSet<Kind>> {
         let mut progress = Progress::start();
         let mut take = |object| {
             progress.advance();
             take(object)
         };
         match self.origin {
-            Origin::File(input) => read_file(*input, decode, take),
+            Origin::File(input) => read_file(*input, decode, take).map(|()| BTreeSet::new()),
             Origin::Live(Live { runtime, client }) => {
                 let sink = |kind: Kind, text: &str| match decode(kind, text) {
                     Ok(object) => take(object),
@@ -181,7 +182,9 @@ impl Source {
                         Ok(())
                     }
                 };
-                report_forbidden(&runtime.block_on(cluster::fetch(&client, listings(namespaces), sink))?)
+                let forbidden = runtime.block_on(cluster::fetch(&client, listings(namespaces), sink))?;
+                report_forbidden(&forbidden)?;
+                Ok(forbidden.iter().map(|listing| listing.kind).collect())
             }
         }
     }

@@ -2,12 +2,12 @@
 
 use super::{Context, Decision, Origin, Request, as_warnings, at_restart, decide};
 use crate::model::Text;
+use crate::model::applied::Applied;
 use crate::model::kind::Kind;
 use crate::model::labels::ZONE;
 use crate::model::workload::Workload;
 use crate::placement::{Rollout, own_cohorts};
 use crate::policy::Relax;
-use crate::rewrite::Record;
 use crate::snapshot::{NodeId, Snapshot};
 
 pub struct Audit {
@@ -42,7 +42,7 @@ pub fn audit(stored: &Workload, context: &Context<'_>) -> Audit {
         predates_policy: false,
         pile: None,
     };
-    let record = Record::of(&stored.meta);
+    let record = Applied::of(&stored.meta);
     if stored.kind != Kind::Job && (record.is_some() || context.changing_policy().is_some()) {
         let restart = at_restart(stored, context);
         let is_relaxed_alike = restart.relaxed == audit.decision.relaxed;

@@ -6,10 +6,11 @@ use super::explain::made;
 use super::intent::Intent;
 use super::judge::{Judge, Judged};
 use super::relax::{Attempt, Search};
+use crate::model::applied::RelaxedRule;
 use crate::model::limits::Autoscaler;
 use crate::placement::{Assessment, Proposal, Verdict};
 use crate::policy::Relax;
-use crate::rewrite::{Bend, Bent};
+use crate::rewrite::Relaxation;
 
 const BY_HAND: &str = "Lower maxReplicas, or add nodes.";
 
@@ -17,7 +18,7 @@ const BY_HAND: &str = "Lower maxReplicas, or add nodes.";
 pub struct Sizing {
     pub before: Assessment,
     pub after: Assessment,
-    pub relaxed: Vec<Bent>,
+    pub relaxed: Vec<RelaxedRule>,
 }
 
 fn maximum(judge: &Judge<'_>) -> Option<u64> {
@@ -38,34 +39,37 @@ fn maximum(judge: &Judge<'_>) -> Option<u64> {
 pub fn size<'j, 'a>(
     judge: &'j Judge<'a>,
     search: Search<'_, 'a>,
-    options: &[Bend],
+    options: &[Relaxation],
     chosen: &mut Attempt<'j>,
 ) -> Option<Sizing> {
     let replicas = maximum(judge).filter(|_| chosen.judged.assessment().verdict != Verdict::Unknown)?;
     let at_most = Search { replicas, subject: judge.without_pods(), ..search };
-    let start = at_most.attempt(judge, chosen.bends.clone());
+    let start = at_most.attempt(judge, chosen.relaxations.clone());
     let before = Some(start.judged.assessment().clone()).filter(|before| before.verdict == Verdict::DoesNotFit)?;
-    let is_open = |bend: &&Bend| {
-        bend.bent.rule <= Relax::AntiAffinity && !chosen.bends.iter().any(|made| made.is_same_entry(bend))
+    let is_open = |relaxation: &&Relaxation| {
+        relaxation.relaxed_rule.rule <= Relax::AntiAffinity
+            && !chosen.relaxations.iter().any(|made| made.is_same_entry(relaxation))
     };
     let mut sized = at_most.improve(judge, start, &options.iter().filter(is_open).cloned().collect::<Vec<_>>(), false);
-    if sized.judged.assessment().verdict == Verdict::DoesNotFit && sized.bends.iter().any(|bend| bend.bent.to_spread) {
+    if sized.judged.assessment().verdict == Verdict::DoesNotFit
+        && sized.relaxations.iter().any(|relaxation| relaxation.relaxed_rule.to_spread)
+    {
         // The spread that serves today's replicas may cap tomorrow's.
-        let mut bends = sized.bends.clone();
-        bends.iter_mut().for_each(|bend| bend.bent.to_spread = false);
-        let preferred = at_most.attempt(judge, bends);
+        let mut relaxations = sized.relaxations.clone();
+        relaxations.iter_mut().for_each(|relaxation| relaxation.relaxed_rule.to_spread = false);
+        let preferred = at_most.attempt(judge, relaxations);
         if preferred.judged.assessment().is_better_than(sized.judged.assessment()) {
             sized = preferred;
         }
     }
 
     let mut sizing = Sizing { after: before.clone(), before, relaxed: Vec::new() };
-    if sized.bends != chosen.bends {
+    if sized.relaxations != chosen.relaxations {
         let strategy = chosen.judged.proposal.strategy.clone();
-        let today = Search { strategy: &strategy, ..search }.attempt(judge, sized.bends.clone());
+        let today = Search { strategy: &strategy, ..search }.attempt(judge, sized.relaxations.clone());
         let (now, was) = (today.judged.assessment(), chosen.judged.assessment());
         if now.verdict != Verdict::Unknown && !was.is_better_than(now) && !now.is_held_by_old_rules {
-            let is_new = |bent: &&Bent| !chosen.rewritten.relaxed.contains(bent);
+            let is_new = |relaxed_rule: &&RelaxedRule| !chosen.rewritten.relaxed.contains(relaxed_rule);
             sizing.relaxed = today.rewritten.relaxed.iter().filter(is_new).cloned().collect();
             sizing.after = sized.judged.assessment().clone();
             *chosen = Attempt { raised: chosen.raised, ..today };

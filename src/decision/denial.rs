@@ -10,6 +10,7 @@ use crate::model::pod_spec::PodSpec;
 use crate::model::rules::{Field, Rules};
 use crate::placement::{Assessment, Verdict};
 use crate::policy::{Mode, Policy};
+use crate::rewrite::escaped_pin;
 
 /// The malformed annotations of the namespace and of the workload.
 pub fn problems(judge: &Judge<'_>) -> Vec<String> {
@@ -48,7 +49,7 @@ pub fn deny(
         && !report.is_earlier_revision;
     let policy = judge
         .governing_policy()
-        .filter(|_| is_deniable && !returns_to_earlier_revision(&judge.request, &judge.context))?;
+        .filter(|_| is_deniable && !returns_to_earlier_revision(&judge.request, &judge.context, &intent.rules))?;
     // Under the in-tree plugins such a template runs no pods, which is fewer than any that they would accept.
     if let Some(violation) = violation
         && judge.request.stored.is_none_or(|stored| self::violation(&stored.pod, policy).is_none())
@@ -76,12 +77,20 @@ fn is_worse_than_stored(judge: &Judge<'_>, policy: &Policy, assessment: &Assessm
         && solve(&judge, policy, &intent, &intent.strategy).chosen.judged.assessment().is_better_than(assessment)
 }
 
-/// A workload that Berth cannot change would escape the namespace's pin, so it is refused if there is one.
+/// A workload that Berth cannot change is refused if it brings new rules that escape the namespace's pin.
 pub fn for_escaping_pin(request: &Request<'_>, context: &Context<'_>, fault: &str) -> Option<String> {
-    let is_stored = request.stored.is_some_and(|stored| stored.has_template_of(request.workload));
-    let pinned = context.changing_policy().is_some_and(Policy::has_pin);
-    (pinned && !is_stored && request.origin != Origin::Scale)
-        .then(|| format!("cannot apply the namespace's pin: {fault}"))
+    let workload = request.workload;
+    let keeps_rules = request.stored.is_some_and(|stored| stored.rules == workload.rules);
+    let is_never_denied = keeps_rules
+        || request.origin == Origin::Scale
+        || workload.kind.is_batch()
+        || workload.meta.controller().is_some()
+        || returns_to_earlier_revision(request, context, &workload.rules);
+    if is_never_denied {
+        return None;
+    }
+    escaped_pin(workload, context.changing_policy()?)?;
+    Some(format!("cannot apply the namespace's pin: {fault}"))
 }
 
 /// The quick answer for a template with more rules than Berth will work through.

@@ -5,11 +5,11 @@ use super::autoscaler::Sizing;
 use super::intent::Intent;
 use super::judge::{Judge, Judged};
 use super::{Origin, remedy};
+use crate::model::applied::RelaxedRule;
 use crate::model::labels::{HOSTNAME, REGION, ZONE};
 use crate::model::wording::{WARNING_BYTES, counted};
 use crate::placement::{Assessment, Obstacle, Revision, Rollout, Verdict};
 use crate::policy::Relax;
-use crate::rewrite::Bent;
 
 pub struct Report {
     /// Its `rollout` is the next one's when this write starts none.
@@ -145,8 +145,12 @@ fn in_lines(what: String, advice: String) -> Vec<String> {
     }
 }
 
-pub fn made(relaxed: &[Bent]) -> String {
-    relaxed.iter().map(|bent| format!("made {bent} {}", bent.outcome())).collect::<Vec<_>>().join(", and ")
+pub fn made(relaxed: &[RelaxedRule]) -> String {
+    relaxed
+        .iter()
+        .map(|relaxed_rule| format!("made {relaxed_rule} {}", relaxed_rule.outcome()))
+        .collect::<Vec<_>>()
+        .join(", and ")
 }
 
 /// Every relaxation is announced, and so is every rule that returns.
@@ -161,7 +165,7 @@ pub fn relaxations(solution: &Solution<'_>) -> Vec<String> {
     };
     match for_replicas.as_slice() {
         [] => {}
-        [Bent { rule: Relax::AntiAffinity, topology_key, .. }]
+        [RelaxedRule { rule: Relax::AntiAffinity, topology_key, .. }]
             if !strict.is_rollout && !strict.is_chancy && strict.placed > 0 =>
         {
             let domain = match topology_key.as_str() {
@@ -189,13 +193,18 @@ pub fn relaxations(solution: &Solution<'_>) -> Vec<String> {
     }
     let sized = sizing.as_ref().map_or(&[][..], |sizing| &sizing.relaxed);
     warnings.extend(sizing.as_ref().map(Sizing::warning));
-    for bent in chosen.rewritten.relaxed.iter().filter(|bent| !for_replicas.contains(bent) && !sized.contains(bent)) {
+    for relaxed_rule in chosen
+        .rewritten
+        .relaxed
+        .iter()
+        .filter(|relaxed_rule| !for_replicas.contains(relaxed_rule) && !sized.contains(relaxed_rule))
+    {
         warnings.push(format!(
-            "kept {bent} {}, as it was: there is no proof that the required rule fits again.",
-            bent.outcome()
+            "kept {relaxed_rule} {}, as it was: there is no proof that the required rule fits again.",
+            relaxed_rule.outcome()
         ));
     }
     let why = if now.verdict.fits() { ": there is room for it now" } else { "" };
-    warnings.extend(returned.iter().map(|bent| format!("{bent} is required again{why}.")));
+    warnings.extend(returned.iter().map(|relaxed_rule| format!("{relaxed_rule} is required again{why}.")));
     warnings
 }

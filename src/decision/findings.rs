@@ -10,7 +10,7 @@ use crate::model::taint::{self, TolerationOperator};
 use crate::model::wording::{nearest, quoted};
 use crate::model::{Text, meta};
 use crate::placement::eligible_nodes;
-use crate::policy::Choices;
+use crate::policy::{Choices, misplaced_labels};
 use crate::snapshot::{NodeIndex, Snapshot};
 
 /// Each check looks at this many entries at most.
@@ -22,7 +22,9 @@ pub fn find(judge: &Judge<'_>, spec: &PodSpec) -> Vec<String> {
     if judge.request.origin == Origin::Scale {
         return findings;
     }
+    findings.extend(misplaced_labels(judge.context.namespace));
     findings.extend(unknown_annotations(judge));
+    findings.extend(misplaced_choices(judge));
     findings.extend(avoids_everyone_else(judge, spec));
     findings.extend(node_requirements(spec).filter_map(|(wanted, required)| compares_no_number(wanted, required)));
     let keys = node_requirements(spec)
@@ -79,6 +81,21 @@ fn unknown_annotations(judge: &Judge<'_>) -> Vec<String> {
         format!("the annotation {} has no effect on a workload.{}", quoted(key), suggestion(meant))
     };
     keys.filter(|key| !is_known(key)).take(4).map(finding).collect()
+}
+
+fn misplaced_choices(judge: &Judge<'_>) -> Vec<String> {
+    let workload = judge.workload();
+    let in_template = &workload.raw(workload.kind.template_path())["metadata"]["annotations"];
+    let is_misplaced = |key: &&str| {
+        let is_elsewhere = workload.meta.labels.get(key).is_some()
+            || workload.labels.get(key).is_some()
+            || !in_template[key].is_null();
+        is_elsewhere && workload.meta.annotation(key).is_none()
+    };
+    let finding = |key| {
+        format!("{key} has no effect as a label or in the pod template. Put it in the workload's own annotations.")
+    };
+    Choices::KEYS.into_iter().filter(is_misplaced).map(finding).collect()
 }
 
 fn avoids_everyone_else(judge: &Judge<'_>, spec: &PodSpec) -> Option<String> {

@@ -4,13 +4,14 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::rollback::{earlier_changes, is_rollback, may_be_undo};
 use super::{Context, Origin, Request};
+use crate::model::applied::{Applied, Authorship, Change, authors_rules, marks, take_out};
 use crate::model::kind::Kind;
 use crate::model::meta::APPLIED;
 use crate::model::rules::Rules;
 use crate::model::strategy::Strategy;
 use crate::model::validate;
 use crate::model::workload::Workload;
-use crate::rewrite::{Authorship, Change, Record, escaped_pin, take_out};
+use crate::rewrite::escaped_pin;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Relation {
@@ -29,7 +30,9 @@ pub struct Intent {
     pub rules: Rules,
     pub strategy: Strategy,
     /// The stored object's record, or for a new one, the record that it brings.
-    pub record: Option<Record>,
+    pub record: Option<Applied>,
+    /// The write brings the author's whole manifest, rather than an edit of the stored object.
+    pub is_from_manifest: bool,
 }
 
 impl Intent {
@@ -37,24 +40,25 @@ impl Intent {
         let incoming = request.workload;
         let stored_text = request.stored.and_then(|stored| stored.meta.annotation(APPLIED));
         let foreign =
-            incoming.meta.annotation(APPLIED).filter(|text| Some(*text) != stored_text).and_then(Record::parse);
+            incoming.meta.annotation(APPLIED).filter(|text| Some(*text) != stored_text).and_then(Applied::parse);
         let Some(stored) = request.stored else {
             let nobody = Authorship::default();
             let rules = without(incoming, &incoming.rules, changes(&foreign), &nobody);
             let strategy = own_strategy(incoming, &foreign, &nobody);
-            return Intent { relation: Relation::Create, rules, strategy, record: foreign };
+            return Intent { relation: Relation::Create, rules, strategy, record: foreign, is_from_manifest: true };
         };
-        let update = Update::new(request, stored, stored_text.and_then(Record::parse), foreign);
+        let update = Update::new(request, stored, stored_text.and_then(Applied::parse), foreign);
         let (relation, rules) = update.relation(context);
-        Intent { relation, rules, strategy: update.strategy(), record: update.record }
+        let is_from_manifest = update.is_authors || update.authorship.is_from_manifest();
+        Intent { relation, rules, strategy: update.strategy(), record: update.record, is_from_manifest }
     }
 }
 
 struct Update<'a> {
     request: &'a Request<'a>,
-    record: Option<Record>,
+    record: Option<Applied>,
     /// The record that the write brings, if it is not the stored one.
-    foreign: Option<Record>,
+    foreign: Option<Applied>,
     authorship: Authorship<'a>,
     /// The write is a whole manifest in the author's own words, with nothing of Berth's merged in.
     is_authors: bool,
@@ -63,7 +67,7 @@ struct Update<'a> {
 }
 
 impl<'a> Update<'a> {
-    fn new(request: &'a Request<'a>, stored: &'a Workload, record: Option<Record>, foreign: Option<Record>) -> Self {
+    fn new(request: &'a Request<'a>, stored: &'a Workload, record: Option<Applied>, foreign: Option<Applied>) -> Self {
         let incoming = request.workload;
         let (authorship, stored_authorship, is_manifest) = match request.origin {
             Origin::Admission { field_manager } => {
@@ -99,7 +103,12 @@ impl<'a> Update<'a> {
             return rules;
         }
         // What a client did not overwrite of the stored entries is still there too.
-        without(incoming, &self.sent_without(changes(&self.foreign)), self.stored_changes(), &Authorship::default())
+        let nobody = Authorship::default();
+        let mut changes = changes(&self.foreign).to_vec();
+        let rest = take_out(&incoming.rules, &changes, &nobody);
+        changes
+            .extend(self.stored_changes().iter().filter(|change| change.entries_in(&rest).next().is_some()).cloned());
+        self.sent_without(&changes)
     }
 
     /// With the author's rules, which for a rollback are those of the earlier revision.
@@ -136,31 +145,32 @@ pub fn as_it_will_be_stored(request: &Request<'_>) -> Option<Workload> {
     let (incoming, stored) = (request.workload, request.stored?);
     let text = stored.meta.annotation(APPLIED).filter(|_| incoming.digest() != stored.digest())?;
     let sent = incoming.digest().to_string();
-    (text.contains(&sent) && Record::parse(text)?.sent? == sent).then(|| incoming.clone().with_digest(stored.digest()))
+    (text.contains(&sent) && Applied::parse(text)?.sent? == sent).then(|| incoming.clone().with_digest(stored.digest()))
 }
 
-fn changes(record: &Option<Record>) -> &[Change] {
+fn changes(record: &Option<Applied>) -> &[Change] {
     record.as_ref().map_or(&[], |record| &record.changes)
 }
 
 /// A forged record could put back anything, so a result that is not valid counts for nothing.
 fn without(workload: &Workload, rules: &Rules, changes: &[Change], authorship: &Authorship<'_>) -> Rules {
-    if changes.is_empty() || changes.len() > 2 * super::MOST_RULES {
+    let changes = if changes.len() > 2 * super::MOST_RULES { &[] } else { changes };
+    if changes.is_empty() && !marks::any(rules) {
         return rules.clone();
     }
-    let intent = take_out(rules, changes, authorship);
+    let intent = authors_rules(rules, changes, authorship);
     let spec = workload.spec_with(&intent);
     let is_sound =
         spec.is_ok_and(|spec| validate::placement(&spec).is_ok() || validate::placement(&workload.pod).is_err());
     if is_sound { intent } else { rules.clone() }
 }
 
-fn own_strategy(workload: &Workload, record: &Option<Record>, authorship: &Authorship<'_>) -> Strategy {
+fn own_strategy(workload: &Workload, record: &Option<Applied>, authorship: &Authorship<'_>) -> Strategy {
     let strategy = workload.strategy();
     let raised = record.as_ref().and_then(|record| record.max_unavailable.as_ref()).filter(|raised| {
         workload.kind == Kind::Deployment
             && strategy.rolling_update.max_unavailable == Some(IntOrString::Int(raised.now))
-            && !authorship.has_adopted_limit(raised.now)
+            && !authorship.has_adopted_limit(raised.now, raised.was != Strategy::default().max_unavailable())
     });
     let restored = raised.map(|raised| strategy.with_max_unavailable(Some(raised.was.clone())));
     restored.filter(Strategy::is_valid).unwrap_or_else(|| strategy.clone())

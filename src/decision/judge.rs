@@ -1,13 +1,14 @@
 //! Asks the evaluator about one request's alternatives.
 
 use super::{Context, Origin, Request};
+use crate::model::applied::Applied;
 use crate::model::pod_spec::PodSpec;
 use crate::model::rules::Rules;
 use crate::model::strategy::Strategy;
 use crate::model::workload::Workload;
 use crate::placement::{Assessment, Budget, Evaluator, Outcome, Proposal, Revision, Subject};
 use crate::policy::{Choices, Mode, Policy, Relaxable};
-use crate::rewrite::{Record, Target};
+use crate::rewrite::Target;
 
 pub struct Judge<'a> {
     pub request: Request<'a>,
@@ -58,7 +59,7 @@ impl<'a> Judge<'a> {
         self.context.changing_policy().filter(|_| self.is_changeable())
     }
 
-    pub fn target<'t>(&self, policy: &'t Policy, precedent: Option<&'t Record>) -> Target<'t>
+    pub fn target<'t>(&self, policy: &'t Policy, precedent: Option<&'t Applied>) -> Target<'t>
     where
         'a: 't,
     {
@@ -111,7 +112,7 @@ impl<'a> Judge<'a> {
     pub fn assess_as_is(&self, rules: &Rules, strategy: &Strategy) -> Judged<'_> {
         let mut proposal = self.proposal(rules, strategy);
         if let Some(policy) = self.context.strict_policy() {
-            let records = self.request.stored.and_then(|stored| Record::of(&stored.meta));
+            let records = self.request.stored.and_then(|stored| Applied::of(&stored.meta));
             proposal.spec = self
                 .spec_with(&super::pod::repinned(rules, records.as_slice(), policy, self.choices.skip).rules)
                 .into();

@@ -4,7 +4,7 @@ use super::{Context, Decision, as_warnings, at_restart};
 use crate::model::meta::Namespace;
 use crate::model::wording::{counted, printable};
 use crate::placement::Verdict;
-use crate::policy::{Mode, Policy, Problem};
+use crate::policy::{Mode, Policy, Problem, misplaced_labels};
 
 const MOST_PREVIEWED: usize = 500;
 const MOST_NAMED: usize = 5;
@@ -28,6 +28,7 @@ pub fn review_namespace(
         return (Some(printable(&lines.join("; ")).into_owned()), Vec::new());
     }
     let mut warnings: Vec<String> = stored.iter().map(ToString::to_string).collect();
+    warnings.extend(misplaced_labels(new));
     if let Some(old) = old.filter(|_| policy != former) {
         let before = Context { namespace: old, policy: former.as_ref(), ..*context };
         warnings.extend(preview(&before, &Context { namespace: new, policy: policy.as_ref(), ..*context }));

@@ -1,15 +1,17 @@
 //! The smallest JSON Patch for an edit, applied and validated before anyone sees it.
 
-use json_patch::Patch;
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{Patch, PatchOperation, RemoveOperation};
 use serde_json::{Value, json};
 
+use crate::model::applied::marks::Mark;
+use crate::model::applied::{Applied, has_same_list_key, marks, stale_claims};
 use crate::model::json;
 use crate::model::meta::APPLIED;
-use crate::model::rules::{Rules, TOP_LEVEL};
+use crate::model::rules::{Field, Rules, TOP_LEVEL};
 use crate::model::strategy::{MAX_UNAVAILABLE, Strategy};
 use crate::model::validate;
 use crate::model::workload::Workload;
-use crate::rewrite::Record;
 
 /// The API server's limit on an object's annotations.
 const MOST_ANNOTATION_BYTES: usize = 256 << 10;
@@ -30,8 +32,9 @@ pub struct Edit<'a> {
 /// The error says why the result would not be a valid object.
 pub fn make(workload: &Workload, edit: &Edit<'_>) -> Result<Patch, String> {
     // Even an empty `affinity: {}` makes a new revision, so stored rules are copied rather than rebuilt.
-    let stored =
-        edit.stored.filter(|stored| *edit.rules == stored.rules && edit.record.is_some()).map(placement_fields);
+    let is_kept =
+        |stored: &&Workload| *edit.rules == stored.rules && (edit.record.is_some() || marks::any(&stored.rules));
+    let stored = edit.stored.filter(is_kept).map(placement_fields);
     let placement = placement_fields(workload);
     let is_unchanged = stored.as_ref().map_or(*edit.rules == workload.rules, |stored| *stored == placement);
     if is_unchanged && edit.record == workload.meta.annotation(APPLIED) && edit.strategy == workload.strategy() {
@@ -64,14 +67,55 @@ pub fn make(workload: &Workload, edit: &Edit<'_>) -> Result<Patch, String> {
         json::set(&mut object["metadata"], &["annotations"], annotations);
     }
 
-    let patch = json_patch::diff(&before, &after);
+    let mut patch = json_patch::diff(&before, &after);
     json_patch::patch_unsafe(&mut before, &patch).map_err(|error| format!("the patch would not apply: {error}."))?;
     check(workload, json::at(&before, &path), edit.record)?;
+    patch
+        .0
+        .extend(edit.stored.into_iter().flat_map(|stored| disown_replaced_constraints(workload, stored, edit.rules)));
     Ok(patch)
 }
 
+/// When the author's constraint takes the place of Berth's, whoever owned Berth's lets go of it.
+fn disown_replaced_constraints(workload: &Workload, stored: &Workload, rules: &Rules) -> Vec<PatchOperation> {
+    let is_replaced = |former: &&Value| {
+        let successor = rules[Field::Spread].iter().find(|new| has_same_list_key(new, former));
+        successor.is_some_and(|new| new != *former && Mark::of(Field::Spread, new).is_none())
+    };
+    let replaced: Vec<&Value> = stored.rules[Field::Spread].iter().filter(is_replaced).collect();
+    if replaced.is_empty() {
+        return Vec::new();
+    }
+    let recorded = Applied::of(&stored.meta).unwrap_or_default().changes;
+    let is_berths = |former: &&Value| {
+        Mark::of(Field::Spread, former).is_some()
+            || recorded.iter().flat_map(|change| &change.now).any(|now| now.entry == **former)
+    };
+    let claims = replaced.into_iter().filter(is_berths).flat_map(|berths| stale_claims(workload, berths));
+    claims.map(|path| PatchOperation::Remove(RemoveOperation { path: PointerBuf::from_tokens(path) })).collect()
+}
+
+/// How large a record can be beside the workload's other annotations.
+fn room_for_record(workload: &Workload) -> usize {
+    let others = workload.meta.annotations.iter().flatten().filter(|(key, _)| *key != APPLIED);
+    let taken: usize = others.map(|(key, value)| key.len() + value.len()).sum();
+    MOST_ANNOTATION_BYTES.saturating_sub(taken + APPLIED.len()).min(Applied::MOST_BYTES)
+}
+
+/// The record, without what marks can tell if it is too large.
+pub fn within_room(text: String, workload: &Workload) -> String {
+    let room = room_for_record(workload);
+    if text.len() <= room {
+        return text;
+    }
+    let Ok(mut record) = serde_json::from_str::<Applied>(&text) else { return text };
+    // The annotations that controllers add later need some room too.
+    record.shrink_to(room / 2);
+    record.text().unwrap_or(text)
+}
+
 /// The maps that the author left empty, now or when Berth first filled them.
-pub fn empty_maps(workload: &Workload, record: Option<&Record>) -> Vec<String> {
+pub fn empty_maps(workload: &Workload, record: Option<&Applied>) -> Vec<String> {
     let is_empty = |path: &&[&str]| match json::at(workload.raw_pod_spec(), path).as_object() {
         Some(map) => map.is_empty() || record.is_some_and(|record| record.empty.contains(&path.join("."))),
         None => false,
@@ -90,11 +134,7 @@ fn check(workload: &Workload, patched: &Value, record: Option<&str>) -> Result<(
     if let Some(fault) = fault.filter(|_| validate::placement(&workload.pod).is_ok()) {
         return Err(format!("the result would not be valid: {fault}."));
     }
-    let others = workload.meta.annotations.iter().flatten().filter(|(key, _)| *key != APPLIED);
-    let size = record.map_or(0, |record| APPLIED.len() + record.len());
-    if size > Record::MOST_BYTES
-        || size > 0 && size + others.map(|(key, value)| key.len() + value.len()).sum::<usize>() > MOST_ANNOTATION_BYTES
-    {
+    if record.is_some_and(|record| record.len() > room_for_record(workload)) {
         return Err(format!("there is no room among its annotations for {APPLIED}."));
     }
     Ok(())

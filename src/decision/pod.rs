@@ -2,32 +2,33 @@
 
 use super::patch::{self, Edit};
 use super::{Context, Decision, MOST_RULES, denial};
+use crate::model::applied::{Applied, Authorship, Change, marks, take_out};
 use crate::model::classes::RuntimeClass;
 use crate::model::kind::Kind;
 use crate::model::meta::APPLIED;
 use crate::model::rules::{Field, Rules};
 use crate::model::selector;
-use crate::model::stored::StoredReplicaSet;
+use crate::model::stored::StoredRevision;
 use crate::model::taint::{self, Effect, Toleration};
 use crate::model::wording::{printable, quoted};
 use crate::model::workload::Workload;
 use crate::policy::{Choices, Policy, Relaxable};
-use crate::rewrite::{Authorship, Record, Rewritten, confine, escaped_pin, take_out};
+use crate::rewrite::{Rewritten, confine, escaped_pin};
 use crate::snapshot::Snapshot;
 
 /// Today's pins in place of those that `records` tell of.
-pub fn repinned(rules: &Rules, records: &[Record], policy: &Policy, skip: bool) -> Rewritten {
-    let mut own = rules.clone();
+pub fn repinned(rules: &Rules, records: &[Applied], policy: &Policy, skip: bool) -> Rewritten {
     // With no readable pin to put in their place, the earlier ones stay.
-    let records = if policy.broken_pin().is_some() { &[] } else { records };
-    for changes in records.iter().flat_map(|record| [&record.changes].into_iter().chain(&record.earlier)) {
-        let pins: Vec<_> = changes.iter().filter(|change| change.pin).collect();
-        if !pins.is_empty() && pins.iter().all(|pin| pin.is_in(&own)) {
-            own = take_out(&own, pins, &Authorship::default());
-            break;
-        }
+    if policy.broken_pin().is_some() {
+        return confine(rules, policy, skip);
     }
-    confine(&own, policy, skip)
+    let pins_of = |changes: &[Change]| changes.iter().filter(|change| change.pin).cloned().collect::<Vec<_>>();
+    let mut recorded = records.iter().flat_map(|record| [&record.changes].into_iter().chain(&record.earlier));
+    let held = recorded.find_map(|changes| {
+        Some(pins_of(changes)).filter(|pins| !pins.is_empty() && pins.iter().all(|pin| pin.is_in(rules)))
+    });
+    let pins = held.unwrap_or_else(|| pins_of(&marks::changes(rules)));
+    confine(&take_out(rules, &pins, &Authorship::default()), policy, skip)
 }
 
 pub fn mutate(pod: &Workload, context: &Context<'_>) -> Decision {
@@ -56,16 +57,16 @@ pub fn mutate(pod: &Workload, context: &Context<'_>) -> Decision {
 }
 
 /// The records of a Pod's controllers, nearest first, and the last of those controllers.
-fn lineage(pod: &Workload, cluster: &Snapshot) -> (Vec<Record>, Option<Workload>) {
+fn lineage(pod: &Workload, cluster: &Snapshot) -> (Vec<Applied>, Option<Workload>) {
     let (catalog, namespace) = (&cluster.catalog, &pod.meta.namespace);
     let owner_of = |object: &Workload| {
         object.meta.controller().and_then(|owner| Some((Kind::named(&owner.kind)?, owner.name.clone())))
     };
     let (mut records, mut top, mut owner) = (Vec::new(), None, owner_of(pod));
     if let Some((Kind::ReplicaSet, name)) = &owner {
-        let set = catalog.get::<StoredReplicaSet>(namespace, name);
-        records.extend(set.and_then(|set| Record::parse(set.record_text.as_ref()?)));
-        owner = set.map(|set| (Kind::Deployment, set.deployment.clone()));
+        let set = catalog.get::<StoredRevision>(namespace, name);
+        records.extend(set.and_then(|set| Applied::parse(set.record_text.as_ref()?)));
+        owner = set.map(|set| set.owner.clone());
     }
     // A Job's CronJob is as far as it goes.
     for _ in 0..2 {
@@ -73,7 +74,7 @@ fn lineage(pod: &Workload, cluster: &Snapshot) -> (Vec<Record>, Option<Workload>
         else {
             break;
         };
-        records.extend(Record::of(&workload.meta));
+        records.extend(Applied::of(&workload.meta));
         owner = owner_of(&workload);
         top = Some(workload);
     }
@@ -85,7 +86,11 @@ pub fn validate_pod(pod: &Workload, context: &Context<'_>) -> Option<String> {
     let policy = context.strict_policy()?;
     let mended = policy.broken_pin().map(|problem| {
         let records = context.cluster.map(|cluster| lineage(pod, cluster).0).unwrap_or_default();
-        records.first().map(|record| record.mend_pins(policy)).filter(Policy::has_pin).ok_or(problem)
+        records
+            .first()
+            .map(|record| crate::rewrite::with_recorded_pins(policy, record))
+            .filter(Policy::has_pin)
+            .ok_or(problem)
     });
     let policy = match &mended {
         Some(Ok(mended)) => mended,

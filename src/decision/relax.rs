@@ -8,14 +8,14 @@ use crate::model::limits::DisruptionBudget;
 use crate::model::strategy::Strategy;
 use crate::placement::{Assessment, Proposal, Subject, Verdict};
 use crate::policy::Relax;
-use crate::rewrite::{Bend, Draft, Rewritten, Target};
+use crate::rewrite::{Draft, Relaxation, Rewritten, Target};
 
 /// With more rules than this, they are dropped one by one instead of tried in every combination.
 const EXHAUSTIVE: usize = 5;
 
 /// One way to bend the draft, and what would come of it.
 pub struct Attempt<'j> {
-    pub bends: Vec<Bend>,
+    pub relaxations: Vec<Relaxation>,
     pub rewritten: Rewritten,
     pub judged: Judged<'j>,
     /// What `maxUnavailable` was raised to.
@@ -43,11 +43,11 @@ fn improves(on: &Attempt<'_>, attempt: &Attempt<'_>) -> bool {
 }
 
 impl<'j, 'a> Search<'j, 'a> {
-    pub fn attempt<'o>(&self, judge: &'o Judge<'a>, bends: Vec<Bend>) -> Attempt<'o> {
-        let rewritten = self.draft.finish(&bends, self.target);
+    pub fn attempt<'o>(&self, judge: &'o Judge<'a>, relaxations: Vec<Relaxation>) -> Attempt<'o> {
+        let rewritten = self.draft.finish(&relaxations, self.target);
         let proposal = Proposal { replicas: self.replicas, ..judge.proposal(&rewritten.rules, self.strategy) };
         let judged = Judged { outcome: judge.outcome(self.subject, &proposal), proposal };
-        Attempt { bends, rewritten, judged, raised: None }
+        Attempt { relaxations, rewritten, judged, raised: None }
     }
 
     /// The best of `start` with some of `options` bent as well. `options` are sorted, mildest first.
@@ -55,10 +55,10 @@ impl<'j, 'a> Search<'j, 'a> {
         &self,
         judge: &'o Judge<'a>,
         start: Attempt<'o>,
-        options: &[Bend],
+        options: &[Relaxation],
         may_raise: bool,
     ) -> Attempt<'o> {
-        let base = start.bends.clone();
+        let base = start.relaxations.clone();
         let may_raise = may_raise && start.judged.assessment().is_rollout;
         if start.judged.assessment().verdict != Verdict::DoesNotFit || runs_all(start.judged.assessment()) {
             return start;
@@ -66,8 +66,8 @@ impl<'j, 'a> Search<'j, 'a> {
         // Raising the limit is the last option, and the most severe.
         let count = options.len() + usize::from(may_raise);
         let try_subset = |subset: &[usize]| {
-            let bends = base.iter().chain(subset.iter().filter_map(|at| options.get(*at))).cloned().collect();
-            self.best_form(judge, bends, subset.contains(&options.len()))
+            let relaxations = base.iter().chain(subset.iter().filter_map(|at| options.get(*at))).cloned().collect();
+            self.best_form(judge, relaxations, subset.contains(&options.len()))
         };
         let mut best = start;
         if count > EXHAUSTIVE {
@@ -97,19 +97,24 @@ impl<'j, 'a> Search<'j, 'a> {
     }
 
     /// An even spread where the namespace asks for one, unless a preference runs more replicas.
-    fn best_form<'o>(&self, judge: &'o Judge<'a>, bends: Vec<Bend>, raise: bool) -> Attempt<'o> {
-        let finish =
-            |bends| if raise { self.raise(judge, self.attempt(judge, bends)) } else { self.attempt(judge, bends) };
-        if !self.target.policy.relax_to_spread || bends.iter().all(|bend| bend.bent.rule != Relax::AntiAffinity) {
-            return finish(bends);
+    fn best_form<'o>(&self, judge: &'o Judge<'a>, relaxations: Vec<Relaxation>, raise: bool) -> Attempt<'o> {
+        let finish = |relaxations| {
+            if raise { self.raise(judge, self.attempt(judge, relaxations)) } else { self.attempt(judge, relaxations) }
+        };
+        if !self.target.policy.relax_to_spread
+            || relaxations.iter().all(|relaxation| relaxation.relaxed_rule.rule != Relax::AntiAffinity)
+        {
+            return finish(relaxations);
         }
-        let mut spreading = bends.clone();
-        spreading.iter_mut().for_each(|bend| bend.bent.to_spread = bend.bent.rule == Relax::AntiAffinity);
+        let mut spreading = relaxations.clone();
+        spreading.iter_mut().for_each(|relaxation| {
+            relaxation.relaxed_rule.to_spread = relaxation.relaxed_rule.rule == Relax::AntiAffinity
+        });
         let spread = finish(spreading);
         if runs_all(spread.judged.assessment()) {
             return spread;
         }
-        let preferred = finish(bends);
+        let preferred = finish(relaxations);
         if preferred.judged.assessment().is_better_than(spread.judged.assessment()) { preferred } else { spread }
     }
 

@@ -8,6 +8,7 @@ use super::intent::{Intent, Relation};
 use super::judge::{Judge, Judged};
 use super::relax::{Search, least, least_unavailable, most_unavailable, with_unavailable};
 use super::{Origin, Request};
+use crate::model::applied::RelaxedRule;
 use crate::model::kind::Kind;
 use crate::model::pod_spec::PodSpec;
 use crate::model::quantity::Quantity;
@@ -17,7 +18,7 @@ use crate::model::taint::{self, Effect, Toleration};
 use crate::model::wording::counted;
 use crate::placement::{Budget, Obstacle, Proposal, Reason, Refusals, Revision, Rollout};
 use crate::policy::{Mode, Policy, Relax, Relaxable};
-use crate::rewrite::{Bent, Draft};
+use crate::rewrite::Draft;
 
 /// Advice is worth about a tenth of a second.
 const MOST_WORK: u64 = 5_000_000;
@@ -83,8 +84,9 @@ fn after_restart(judge: &Judge<'_>, intent: &Intent, is_rollout: bool) -> Option
         Some(solution.for_replicas)
             .filter(|relaxed| !relaxed.is_empty() && solution.chosen.judged.assessment().verdict.fits())
     };
-    let then =
-        |relaxed: Vec<Bent>| format!("kubectl rollout restart: Berth then makes {}, and all fit.", outcomes(&relaxed));
+    let then = |relaxed: Vec<RelaxedRule>| {
+        format!("kubectl rollout restart: Berth then makes {}, and all fit.", outcomes(&relaxed))
+    };
     if intent.relation == Relation::Same
         && let Some(relaxed) = relaxed_by(&intent.strategy)
     {
@@ -100,8 +102,12 @@ fn after_restart(judge: &Judge<'_>, intent: &Intent, is_rollout: bool) -> Option
     ))
 }
 
-fn outcomes(relaxed: &[Bent]) -> String {
-    relaxed.iter().map(|bent| format!("{bent} {}", bent.outcome())).collect::<Vec<_>>().join(" and ")
+fn outcomes(relaxed: &[RelaxedRule]) -> String {
+    relaxed
+        .iter()
+        .map(|relaxed_rule| format!("{relaxed_rule} {}", relaxed_rule.outcome()))
+        .collect::<Vec<_>>()
+        .join(" and ")
 }
 
 struct Advisor<'j, 'a> {
@@ -212,7 +218,7 @@ impl Advisor<'_, '_> {
         let target = judge.target(policy, None);
         let mut draft = Draft::new(&self.intent.rules);
         draft.inject(&target);
-        let options = draft.prepare_bends(&target, Relaxable::ALL);
+        let options = draft.prepare_relaxations(&target, Relaxable::ALL);
         let softened = |subject| {
             let search = Search {
                 draft: &draft,
@@ -237,11 +243,11 @@ impl Advisor<'_, '_> {
                 outcomes(&relaxed)
             ));
         };
-        let mut values: Vec<String> = relaxed.iter().map(|bent| bent.rule.to_string()).collect();
+        let mut values: Vec<String> = relaxed.iter().map(|relaxed_rule| relaxed_rule.rule.to_string()).collect();
         values.dedup();
-        let is_denied =
-            relaxed.iter().any(|bent| !judge.choices.relax.allows(bent.rule)) && judge.workload().kind.is_replicated();
-        let is_declined = relaxed.iter().all(|bent| policy.relax.allows(bent.rule));
+        let is_denied = relaxed.iter().any(|relaxed_rule| !judge.choices.relax.allows(relaxed_rule.rule))
+            && judge.workload().kind.is_replicated();
+        let is_declined = relaxed.iter().all(|relaxed_rule| policy.relax.allows(relaxed_rule.rule));
         let or_allow = if is_denied && is_declined {
             ", or remove the workload's own berth.dev/skip or berth.dev/relax, which forbids that".into()
         } else if is_denied

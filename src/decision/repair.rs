@@ -10,7 +10,7 @@ use crate::model::kind::Kind;
 use crate::model::meta::REPAIR_REQUESTED;
 use crate::model::object::Key;
 use crate::model::pod::{State, Traits};
-use crate::model::stored::StoredReplicaSet;
+use crate::model::stored::StoredRevision;
 use crate::model::workload::Workload;
 use crate::placement::{Verdict, own_cohorts, revision_label};
 use crate::snapshot::Snapshot;
@@ -70,7 +70,7 @@ fn workload_of(pod: &Traits, cluster: &Snapshot) -> Option<Key> {
         (Kind::ReplicaSet, name) => Some(Key::new(
             Kind::Deployment,
             &pod.namespace,
-            &cluster.catalog.get::<StoredReplicaSet>(&pod.namespace, name)?.deployment,
+            &cluster.catalog.get::<StoredRevision>(&pod.namespace, name)?.owner.1,
         )),
         _ => None,
     }
@@ -118,8 +118,7 @@ pub fn cure(stored: &Workload, context: &Context<'_>, now: Timestamp) -> Option<
     );
     // Someone rolled back from this very template. Doing it again would be a fight.
     let template = stored.revision_digest(&decision.rules);
-    let was_undone =
-        cluster.catalog.revisions(&stored.meta.namespace, &stored.meta.name).any(|set| set.template == template);
+    let was_undone = cluster.catalog.revisions(stored).any(|set| set.template == template);
     let cures = decision.starts_rollout && decision.assessment.is_some_and(|assessment| assessment.verdict.fits());
     (cures && !was_undone).then(|| Cure::Request(as_prose(&decision.warnings)))
 }

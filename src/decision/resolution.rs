@@ -4,12 +4,12 @@ use super::afresh::Solution;
 use super::intent::Intent;
 use super::judge::{Judge, Judged};
 use super::{explain, patch};
+use crate::model::applied::{Applied, RaisedLimit};
 use crate::model::kind::Kind;
 use crate::model::meta::APPLIED;
 use crate::model::rules::Rules;
 use crate::model::strategy::Strategy;
 use crate::policy::{Mode, Relax};
-use crate::rewrite::{RaisedLimit, Record};
 
 pub struct Resolution<'j> {
     pub rules: Rules,
@@ -25,13 +25,13 @@ pub struct Resolution<'j> {
 
 impl<'j> Resolution<'j> {
     pub fn unchanged(judge: &'j Judge<'_>, rules: &Rules, strategy: &Strategy, record: Option<&str>) -> Self {
-        let in_force = |mut record: Record| {
+        let in_force = |mut record: Applied| {
             record.forget_lost(rules);
             record.relaxed_kinds()
         };
         Resolution {
             rules: rules.clone(),
-            relaxed: record.and_then(Record::parse).map(in_force).unwrap_or_default(),
+            relaxed: record.and_then(Applied::parse).map(in_force).unwrap_or_default(),
             record: record.map(Into::into),
             judged: judge.assess_as_is(rules, strategy),
             is_solved: false,
@@ -56,7 +56,7 @@ impl<'j> Resolution<'j> {
         if restored.judged.assessment().verdict.fits() {
             return restored;
         }
-        let mut record = Record::of(&workload.meta).unwrap_or_else(|| Record::new(Vec::new(), Vec::new(), None));
+        let mut record = Applied::of(&workload.meta).unwrap_or_else(|| Applied::new(Vec::new(), Vec::new(), None));
         record.max_unavailable = record.max_unavailable.or_else(|| intent.record.as_ref()?.max_unavailable.clone());
         Resolution::unchanged(judge, &workload.rules, workload.strategy(), record.text().as_deref())
     }
@@ -81,12 +81,12 @@ impl<'j> Resolution<'j> {
             was: intent.strategy.max_unavailable(),
             now: count.try_into().unwrap_or(i32::MAX),
         });
-        let mut record = Record::new(chosen.rewritten.changes, chosen.rewritten.relaxed, raised);
+        let mut record = Applied::new(chosen.rewritten.changes, chosen.rewritten.relaxed, raised);
         record.generation = stored.and_then(|stored| stored.meta.generation);
         if !record.is_empty() {
             record.empty = patch::empty_maps(workload, intent.record.as_ref());
             // On a second pass, and on a restart, other webhooks' changes are in the template already.
-            let first_pass = Record::of(&workload.meta).filter(|sent| sent.generation == record.generation);
+            let first_pass = Applied::of(&workload.meta).filter(|sent| sent.generation == record.generation);
             let former =
                 || intent.record.clone().filter(|_| stored.is_some_and(|stored| stored.digest() == workload.digest()));
             record.sent =

@@ -7,10 +7,12 @@ use super::patch::{self, Edit};
 use super::resolution::Resolution;
 use super::same_intent::keep_stored;
 use super::{Decision, Origin, autoscaler, denial, explain, findings};
+use crate::model::applied::{has_same_list_key, is_applied_constraint, marks, patches_without_trace};
 use crate::model::kind::Kind;
 use crate::model::rules::{Field, Rules};
 use crate::placement::Verdict;
 use crate::policy::Mode;
+use serde_json::Value;
 
 pub fn resolve(judge: &Judge<'_>, intent: &Intent) -> Decision {
     let (workload, stored) = (judge.workload(), judge.request.stored);
@@ -21,10 +23,11 @@ pub fn resolve(judge: &Judge<'_>, intent: &Intent) -> Decision {
         (Relation::Rollback, _) => Resolution::of_rollback(judge, intent),
         _ => decide_afresh(judge, intent).unwrap_or_else(|| Resolution::as_sent(judge)),
     };
+    let record = resolution.record.clone().map(|text| patch::within_room(text, workload));
     let edit = Edit {
         rules: &resolution.rules,
         strategy: &resolution.judged.proposal.strategy,
-        record: resolution.record.as_deref(),
+        record: record.as_deref(),
         empty: &patch::empty_maps(workload, intent.record.as_ref()),
         stored,
     };
@@ -40,6 +43,7 @@ pub fn resolve(judge: &Judge<'_>, intent: &Intent) -> Decision {
     if !is_solved {
         warnings.extend(autoscaler::warning_as_is(judge, intent, &judged));
     }
+    warnings.extend(doubtful_taints_policy(judge, intent));
     let strategy = judged.proposal.strategy.clone();
     let problems = denial::problems(judge);
     let violation = denial::in_tree_violation(judge, &intent.rules);
@@ -77,7 +81,10 @@ fn decide_afresh<'j>(judge: &'j Judge<'_>, intent: &Intent) -> Option<Resolution
     let resolution = match judge.context.changing_policy() {
         _ if !judge.is_changeable() => return None,
         Some(policy) => Resolution::of(judge, intent, solve(judge, policy, intent, &intent.strategy)),
-        None => stored.and(intent.record.as_ref()).map(|_| Resolution::without_changes(judge, intent))?,
+        None if stored.is_some() && (intent.record.is_some() || marks::any(&judge.workload().rules)) => {
+            Resolution::without_changes(judge, intent)
+        }
+        None => return None,
     };
     // Even a suspended Job's template can change only in what it says of nodes.
     let node_fields = [Field::NodeSelector, Field::RequiredNodes, Field::PreferredNodes, Field::Tolerations];
@@ -106,4 +113,25 @@ fn what_would_change(judge: &Judge<'_>, intent: &Intent, kept: &Rules) -> Vec<St
         ));
     }
     warnings
+}
+
+/// A patch from Helm does not show whether the author's constraint has the very `nodeTaintsPolicy` that Berth's had.
+fn doubtful_taints_policy(judge: &Judge<'_>, intent: &Intent) -> Option<String> {
+    if !matches!(judge.request.origin, Origin::Admission { field_manager } if patches_without_trace(field_manager)) {
+        return None;
+    }
+    let has_lost_it = |sent: &&Value| {
+        let own = intent.rules[Field::Spread].iter().find(|own| has_same_list_key(own, sent));
+        own.is_some_and(|own| own["nodeTaintsPolicy"] != sent["nodeTaintsPolicy"])
+    };
+    let workload = judge.workload();
+    let sent = workload.rules[Field::Spread].iter().find(has_lost_it)?;
+    if is_applied_constraint(workload, sent) {
+        return None;
+    }
+    Some(format!(
+        "your spread constraint on {} takes the place of Berth's, whose nodeTaintsPolicy goes with it. \
+        If your chart sets nodeTaintsPolicy: Honor itself, run this upgrade once more.",
+        sent["topologyKey"].as_str()?
+    ))
 }

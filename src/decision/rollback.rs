@@ -1,11 +1,12 @@
 //! Recognises a rollback, which brings back a template that Berth has already decided.
 
 use super::{Context, Origin, Request};
+use crate::model::applied::{Applied, Change};
 use crate::model::digest::Digest;
 use crate::model::kind::Kind;
 use crate::model::meta::{APPLIED, REVISION};
+use crate::model::rules::Rules;
 use crate::model::workload::Workload;
-use crate::rewrite::{Change, Record};
 
 /// Every client that applies a manifest names itself.
 pub fn may_be_undo(origin: Origin<'_>) -> bool {
@@ -13,7 +14,7 @@ pub fn may_be_undo(origin: Origin<'_>) -> bool {
 }
 
 /// `kubectl rollout undo` brings back a ReplicaSet's template and annotations, but keeps the revision number.
-pub fn is_rollback(request: &Request<'_>, context: &Context<'_>, foreign: Option<&Record>) -> bool {
+pub fn is_rollback(request: &Request<'_>, context: &Context<'_>, foreign: Option<&Applied>) -> bool {
     let (incoming, Some(stored), Origin::Admission { .. }) = (request.workload, request.stored, request.origin) else {
         return false;
     };
@@ -24,16 +25,12 @@ pub fn is_rollback(request: &Request<'_>, context: &Context<'_>, foreign: Option
     }
     let Some(cluster) = context.cluster else {
         let is_older =
-            |record: &Record| record.generation < stored.meta.generation && record.describes(&incoming.rules);
+            |record: &Applied| record.generation < stored.meta.generation && record.describes(&incoming.rules);
         let lost_record = record.is_none() && stored.meta.annotation(APPLIED).is_some();
         return is_merged && (lost_record || foreign.is_some_and(is_older)) && !is_stored_template();
     };
     let record = record.map(|text| Digest::of(text.as_bytes()));
-    let mut revisions = cluster
-        .catalog
-        .revisions(&incoming.meta.namespace, &incoming.meta.name)
-        .filter(|set| set.record == record)
-        .peekable();
+    let mut revisions = cluster.catalog.revisions(incoming).filter(|set| set.record == record).peekable();
     revisions.peek().is_some() && !is_stored_template() && {
         let template = incoming.revision_digest(&incoming.rules);
         revisions.any(|set| set.template == template)
@@ -41,7 +38,7 @@ pub fn is_rollback(request: &Request<'_>, context: &Context<'_>, foreign: Option
 }
 
 /// The changes of an earlier revision, if the template has them all and that explains more of it than today's do.
-pub fn earlier_changes<'r>(incoming: &Workload, record: Option<&'r Record>, today: &[Change]) -> Option<&'r [Change]> {
+pub fn earlier_changes<'r>(incoming: &Workload, record: Option<&'r Applied>, today: &[Change]) -> Option<&'r [Change]> {
     let explained = |changes: &[Change]| changes.iter().filter(|change| change.is_in(&incoming.rules)).count();
     let whole = record?
         .earlier
@@ -50,13 +47,17 @@ pub fn earlier_changes<'r>(incoming: &Workload, record: Option<&'r Record>, toda
     whole.max_by_key(|earlier| earlier.len()).map(Vec::as_slice)
 }
 
-/// The write goes back to an earlier ReplicaSet's images and the like, as `helm rollback` does, whatever its rules.
-pub fn returns_to_earlier_revision(request: &Request<'_>, context: &Context<'_>) -> bool {
+/// The write goes back to an earlier revision's images and the like, or to its rules, as `helm rollback` does.
+/// Berth may well write those rules differently today.
+pub fn returns_to_earlier_revision(request: &Request<'_>, context: &Context<'_>, authors_rules: &Rules) -> bool {
     let (incoming, Some(stored), Some(cluster)) = (request.workload, request.stored, context.cluster) else {
         return false;
     };
-    let mut sets = cluster.catalog.revisions(&incoming.meta.namespace, &incoming.meta.name);
-    incoming.kind == Kind::Deployment
-        && incoming.digest() != stored.digest()
-        && sets.any(|set| set.apart_from_rules == incoming.digest())
+    let changes_only_rules = incoming.digest() == stored.digest();
+    let authors_rules = authors_rules.digest();
+    let mut revisions = cluster.catalog.revisions(incoming);
+    revisions.any(|revision| {
+        revision.apart_from_rules == incoming.digest()
+            && (!changes_only_rules || revision.authors_rules == authors_rules)
+    })
 }

@@ -8,10 +8,10 @@ use super::intent::Intent;
 use super::judge::Judge;
 use super::relax::most_unavailable;
 use super::resolution::Resolution;
+use crate::model::applied::{Change, RaisedLimit};
 use crate::model::meta::{APPLIED, REPAIR_REQUESTED};
 use crate::model::workload::Workload;
 use crate::placement::Verdict;
-use crate::rewrite::{Change, RaisedLimit};
 
 pub fn keep_stored<'j>(judge: &'j Judge<'_>, intent: &Intent, stored: &Workload) -> Resolution<'j> {
     let mut kept = as_stored(judge, intent, stored);
@@ -31,7 +31,8 @@ pub fn keep_stored<'j>(judge: &'j Judge<'_>, intent: &Intent, stored: &Workload)
     };
     let changes = intent.record.iter().flat_map(|record| &record.changes);
     let lost: Vec<&Change> = changes.filter(|change| !change.is_in_force(&stored.rules)).collect();
-    if lost.is_empty() && reason_to_relax.is_none() {
+    let only_relabels = !intent.is_from_manifest && only_relabels(workload, stored);
+    if (lost.is_empty() || only_relabels) && reason_to_relax.is_none() {
         return kept;
     }
 
@@ -55,6 +56,14 @@ pub fn keep_stored<'j>(judge: &'j Judge<'_>, intent: &Intent, stored: &Workload)
         (kept.record, kept.relaxed) = (record.text(), record.relaxed_kinds());
     }
     kept
+}
+
+/// Controllers set labels at any time, and nobody expects that to restart pods.
+fn only_relabels(workload: &Workload, stored: &Workload) -> bool {
+    workload.meta.labels != stored.meta.labels
+        && workload.meta.annotations == stored.meta.annotations
+        && workload.controls == stored.controls
+        && workload.rules == stored.rules
 }
 
 /// A rollout may still depend on a raised `maxUnavailable`, so it stays while it is safe and the author sets no other.

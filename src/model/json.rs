@@ -161,6 +161,24 @@ pub fn at<'a>(value: &'a Value, path: &[&str]) -> &'a Value {
     path.iter().fold(value, |value, key| &value[key])
 }
 
+/// The items of a list that may be absent.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Sets a list, or removes it if it is empty, as the API server would.
+pub fn set_list(value: &mut Value, path: &[&str], list: Vec<Value>) {
+    set(value, path, if list.is_empty() { None } else { Some(list.into()) });
+}
+
+/// Appends to a list that may be absent.
+pub fn push(value: &mut Value, path: &[&str], item: Value) {
+    match path.iter().try_fold(&mut *value, |value, key| value.get_mut(key)).and_then(Value::as_array_mut) {
+        Some(list) => list.push(item),
+        None => set(value, path, Some(vec![item].into())),
+    }
+}
+
 /// Sets a field, making its parents. Given `None`, removes it and the parents that this leaves empty.
 pub fn set(value: &mut Value, path: &[&str], new: Option<Value>) {
     let Some((key, rest)) = path.split_first() else { return };

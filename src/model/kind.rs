@@ -48,6 +48,7 @@ kinds! {
     HorizontalPodAutoscaler "autoscaling/v2" "horizontalpodautoscalers" true,
     PodDisruptionBudget "policy/v1" "poddisruptionbudgets" true,
     ReplicaSet "apps/v1" "replicasets" true,
+    ControllerRevision "apps/v1" "controllerrevisions" true,
     Deployment "apps/v1" "deployments" true,
     StatefulSet "apps/v1" "statefulsets" true,
     DaemonSet "apps/v1" "daemonsets" true,

@@ -12,7 +12,7 @@ use super::meta::{Meta, Namespace};
 use super::node::{Node, WireNode};
 use super::pod::{Pod, WirePod};
 use super::storage::{Claim, PersistentVolume, StorageClass};
-use super::stored::{StoredReplicaSet, StoredWorkload};
+use super::stored::{StoredRevision, StoredWorkload};
 use super::version::Version;
 use super::workload::Workload;
 
@@ -98,7 +98,7 @@ records! {
     as_decoded: LimitRange(LimitRange), ResourceQuota(Quota), PersistentVolumeClaim(Claim),
         PersistentVolume(PersistentVolume), Service(Service), StorageClass(StorageClass), PriorityClass(PriorityClass),
         RuntimeClass(RuntimeClass), HorizontalPodAutoscaler(Autoscaler), PodDisruptionBudget(DisruptionBudget);
-    converted: Namespace(Namespace), ReplicaSet(StoredReplicaSet)
+    converted: Namespace(Namespace), ReplicaSet(StoredRevision)
 }
 
 fn keyed(kind: Kind, meta: &mut Meta, namespace: &str) -> Key {
@@ -161,7 +161,9 @@ impl From<PersistentVolume> for Object {
 impl From<&Workload> for Object {
     fn from(workload: &Workload) -> Object {
         let record = match workload.kind {
-            Kind::ReplicaSet => StoredReplicaSet::of(workload).map(|revision| Record::ReplicaSet(revision.into())),
+            Kind::ReplicaSet | Kind::ControllerRevision => {
+                StoredRevision::of(workload).map(|revision| Record::ReplicaSet(revision.into()))
+            }
             _ => (!workload.is_finished()).then(|| Record::Workload(StoredWorkload::of(workload))),
         };
         Object { key: Key::new(workload.kind, &workload.meta.namespace, &workload.meta.name), record }

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::digest::Digest;
 use super::json::{self, Invalid};
 use super::pod_spec::PodSpec;
 use super::selector::NodeSelector;
@@ -44,6 +45,16 @@ impl Field {
         Field::Tolerations,
         Field::Spread,
     ];
+
+    /// The required list beside a preferred one. Any other list is its own.
+    pub fn required(self) -> Field {
+        match self {
+            Field::PreferredNodes => Field::RequiredNodes,
+            Field::PreferredAffinity => Field::RequiredAffinity,
+            Field::PreferredAntiAffinity => Field::RequiredAntiAffinity,
+            other => other,
+        }
+    }
 
     /// Where it is in a pod spec.
     pub fn path(self) -> &'static [&'static str] {
@@ -150,6 +161,15 @@ impl Rules {
             }
             _ => self[field] == other[field],
         })
+    }
+
+    /// Equal for rules that mean the same.
+    pub fn digest(&self) -> Digest {
+        let mut sorted = self.clone();
+        for field in [Field::Spread, Field::NodeSelector] {
+            sorted[field].sort_by_cached_key(Value::to_string);
+        }
+        Digest::of(&serde_json::to_vec(&sorted).unwrap_or_default())
     }
 
     pub fn count(&self) -> usize {

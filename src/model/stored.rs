@@ -1,6 +1,7 @@
 //! What the cache keeps of workloads and of their revisions.
 
 use super::Text;
+use super::applied::{Applied, Authorship, authors_rules};
 use super::digest::Digest;
 use super::json::Invalid;
 use super::kind::Kind;
@@ -30,15 +31,17 @@ impl StoredWorkload {
     }
 }
 
-/// A Deployment's ReplicaSet.
+/// A ReplicaSet or a ControllerRevision: one template that its workload has had.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StoredReplicaSet {
-    pub deployment: Text,
+pub struct StoredRevision {
+    pub owner: (Kind, Text),
     /// The value of its pods' revision label.
     pub hash: Text,
     pub template: Digest,
     /// Of the template without its placement rules, which Berth may write differently each time.
     pub apart_from_rules: Digest,
+    /// Of its placement rules as their author wrote them.
+    pub authors_rules: Digest,
     pub record: Option<Digest>,
     /// Kept only while it has pods, for the pin that they carry.
     pub record_text: Option<Box<str>>,
@@ -47,22 +50,33 @@ pub struct StoredReplicaSet {
     pub created: i64,
 }
 
-impl StoredReplicaSet {
-    pub fn of(set: &Workload) -> Option<StoredReplicaSet> {
-        let record = set.meta.annotation(APPLIED);
-        Some(StoredReplicaSet {
-            deployment: set.meta.controller().filter(|owner| owner.kind == Kind::Deployment.name())?.name.clone(),
-            hash: set.labels.get(POD_TEMPLATE_HASH)?.into(),
-            template: set.revision_digest(&set.rules),
-            apart_from_rules: set.digest(),
+impl StoredRevision {
+    pub fn of(revision: &Workload) -> Option<StoredRevision> {
+        let (meta, controller) = (&revision.meta, revision.meta.controller()?);
+        let owner = Kind::named(&controller.kind)?;
+        let hash = match (revision.kind, owner) {
+            (Kind::ReplicaSet, Kind::Deployment) => revision.labels.get(POD_TEMPLATE_HASH)?,
+            (Kind::ControllerRevision, Kind::StatefulSet) => &meta.name,
+            (Kind::ControllerRevision, Kind::DaemonSet) => meta.name.rsplit('-').next()?,
+            _ => return None,
+        };
+        let record = meta.annotation(APPLIED);
+        let changes = record.and_then(Applied::parse).unwrap_or_default().changes;
+        let mut stored = StoredRevision {
+            owner: (owner, controller.name.clone()),
+            hash: hash.into(),
+            template: revision.revision_digest(&revision.rules),
+            apart_from_rules: revision.digest(),
+            authors_rules: authors_rules(&revision.rules, &changes, &Authorship::default()).digest(),
             record: record.map(|text| Digest::of(text.as_bytes())),
-            record_text: record.filter(|_| set.replicas() > 0).map(Box::from),
-            sized_for: set
-                .meta
-                .annotation(DESIRED_REPLICAS)
-                .filter(|_| set.replicas() > 0)
-                .and_then(|n| n.parse().ok()),
-            created: set.meta.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()),
-        })
+            record_text: None,
+            sized_for: None,
+            created: meta.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()),
+        };
+        if revision.kind == Kind::ReplicaSet && revision.replicas() > 0 {
+            stored.record_text = record.map(Box::from);
+            stored.sized_for = meta.annotation(DESIRED_REPLICAS).and_then(|count| count.parse().ok());
+        }
+        Some(stored)
     }
 }

@@ -80,13 +80,33 @@ struct Wire {
     metadata: OnlyMap<Meta>,
     #[serde(default)]
     spec: Value,
+    /// A ControllerRevision has a patch here, which holds its template.
+    #[serde(default)]
+    data: Value,
     #[serde(default)]
     status: Status,
 }
 
+/// Other controllers keep what they like in a ControllerRevision.
+fn is_known_revision(meta: &Meta) -> bool {
+    meta.controller()
+        .is_some_and(|owner| [Kind::StatefulSet.name(), Kind::DaemonSet.name()].contains(&owner.kind.as_str()))
+}
+
+fn spec_of_revision(meta: &Meta, data: &Value) -> Value {
+    let template = &data["spec"]["template"];
+    if !is_known_revision(meta) || !template["spec"].is_object() {
+        return json!({"template": {"spec": {}}});
+    }
+    json!({"template": {"metadata": template["metadata"], "spec": template["spec"]}})
+}
+
 impl Workload {
     pub fn decode(kind: Kind, text: &str) -> Result<Workload, Invalid> {
-        let OnlyMap(Wire { metadata: OnlyMap(meta), spec, status }) = json::from_text(text)?;
+        let OnlyMap(Wire { metadata: OnlyMap(meta), mut spec, data, status }) = json::from_text(text)?;
+        if kind == Kind::ControllerRevision {
+            spec = spec_of_revision(&meta, &data);
+        }
         let mut workload = Workload {
             kind,
             labels: meta.labels.clone(),
@@ -166,6 +186,7 @@ impl Workload {
     pub fn is_finished(&self) -> bool {
         let ends = |c: &Condition| matches!(c.kind.as_str(), "Complete" | "Failed") && c.status == "True";
         self.kind == Kind::Job && self.status.conditions.iter().any(ends)
+            || self.kind == Kind::ControllerRevision && !is_known_revision(&self.meta)
     }
 
     /// The stamp that `kubectl rollout restart` leaves in the template.
@@ -253,6 +274,9 @@ impl Workload {
         let path = self.kind.template_path();
         json::set(&mut object, &path[..path.len().saturating_sub(1)], Some(json::tidied(&self.controls)));
         json::set(&mut object, path, Some(template));
+        if self.kind == Kind::ControllerRevision {
+            object = json!({"metadata": object["metadata"], "data": {"spec": object["spec"]}});
+        }
         object
     }
 }

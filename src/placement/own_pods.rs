@@ -50,7 +50,7 @@ pub fn own_cohorts<'a>(workload: &Workload, cluster: &'a Snapshot) -> Vec<&'a Co
 
 /// The hash of the Deployment's ReplicaSet that has this template, if there is one.
 pub fn hash_of(workload: &Workload, rules: &Rules, cluster: &Snapshot) -> Option<Text> {
-    let mut revisions = cluster.catalog.revisions(&workload.meta.namespace, &workload.meta.name).peekable();
+    let mut revisions = cluster.catalog.revisions(workload).peekable();
     revisions.peek().filter(|_| workload.kind == Kind::Deployment)?;
     let template = workload.revision_digest(rules);
     revisions
@@ -98,7 +98,7 @@ impl OwnPods {
         let mut own = OwnPods { proposed: proposed.unwrap_or(PROPOSED.into()), ..OwnPods::default() };
         let mut by_age: Vec<&Text> = sizes.keys().filter(|label| **label != own.proposed).collect();
         if by_age.len() > 1 {
-            let revisions = || cluster.catalog.revisions(&workload.meta.namespace, &workload.meta.name);
+            let revisions = || cluster.catalog.revisions(workload);
             by_age.sort_by_cached_key(|label| revisions().find(|set| set.hash == **label).map(|set| set.created));
         }
 
@@ -147,7 +147,7 @@ fn stored_label(
         generations.max().map(|(_, label)| label.into())
     };
     exact_label(stored, cluster).or_else(by_generation).or_else(|| {
-        let mut revisions = cluster.catalog.revisions(&stored.meta.namespace, &stored.meta.name);
+        let mut revisions = cluster.catalog.revisions(stored);
         let has_revisions = stored.kind == Kind::Deployment && revisions.next().is_some();
         sizes.iter().max_by_key(|(_, size)| **size).map(|(label, _)| label.clone()).filter(|_| !has_revisions)
     })

@@ -109,6 +109,10 @@ pub fn is_policy_key(key: &str) -> bool {
     key.starts_with(PREFIX) || ANNOTATIONS.iter().any(|known| known.key == key)
 }
 
+pub(super) fn is_known_key(key: &str) -> bool {
+    key.starts_with(PREFIX) && ANNOTATIONS.iter().any(|known| known.key == key)
+}
+
 impl Policy {
     /// `None` if the namespace did not opt in.
     pub fn of(namespace: &Namespace, settings: &Settings) -> Option<Policy> {
@@ -137,7 +141,9 @@ fn misspelt(key: &str) -> Problem {
     let meant =
         nearest(&key[PREFIX.len()..], names()).and_then(|name| own().find(|known| known.key[PREFIX.len()..] == *name));
     let detail = match (key, meant) {
-        (crate::model::meta::STRICT_LABEL, _) => "this is a label, not an annotation".into(),
+        (crate::model::meta::STRICT_LABEL, _) => {
+            format!("this is a label, not an annotation; use kubectl label namespace NAME {key}=true")
+        }
         (super::relax::SKIP, _) => "this belongs on a workload; for a namespace, set berth.dev/mode to off".into(),
         (_, Some(meant)) => format!("unknown key; did you mean {}?", meant.key),
         (_, None) => format!("unknown key; after {PREFIX} use one of {}", names().collect::<Vec<_>>().join(", ")),

@@ -1,44 +1,13 @@
 //! Which required rules may bend, and what a workload's own annotations take away from that.
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
-
 use super::Problem;
 use super::values::keyword;
+use crate::model::applied::Relax;
 use crate::model::meta::Meta;
 use crate::model::selector_syntax::items;
 
 pub(super) const RELAX: &str = "berth.dev/relax";
 pub(super) const SKIP: &str = "berth.dev/skip";
-
-/// From mild to severe.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Relax {
-    Spread,
-    AntiAffinity,
-    PodAffinity,
-    NodeAffinity,
-    ForeignAntiAffinity,
-    MaxUnavailable,
-}
-
-const NAMES: [(&str, Option<Relax>); 7] = [
-    ("spread", Some(Relax::Spread)),
-    ("anti-affinity", Some(Relax::AntiAffinity)),
-    ("pod-affinity", Some(Relax::PodAffinity)),
-    ("node-affinity", Some(Relax::NodeAffinity)),
-    ("foreign-anti-affinity", Some(Relax::ForeignAntiAffinity)),
-    ("max-unavailable", Some(Relax::MaxUnavailable)),
-    ("none", None),
-];
-
-impl fmt::Display for Relax {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(NAMES[*self as usize].0)
-    }
-}
 
 /// A set of `Relax` values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,7 +22,7 @@ impl Relaxable {
     }
 
     pub(super) fn parse(text: &str) -> Result<Relaxable, String> {
-        let named = items(text).map(|item| keyword(item, &NAMES)).collect::<Result<Vec<_>, _>>()?;
+        let named = items(text).map(|item| keyword(item, &Relax::NAMES)).collect::<Result<Vec<_>, _>>()?;
         if named.contains(&None) && named.iter().any(Option::is_some) {
             return Err("none cannot stand beside other values".into());
         }

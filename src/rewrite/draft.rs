@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::Bent;
-use super::record::{Change, Entry, Original};
+use super::marking::Marking;
+use crate::model::applied::{Change, Entry, Original, RelaxedRule};
 use crate::model::rules::{Field, Rules};
 
 #[derive(Clone)]
@@ -30,7 +30,7 @@ pub struct Draft<'a> {
 pub struct Rewritten {
     pub rules: Rules,
     pub changes: Vec<Change>,
-    pub relaxed: Vec<Bent>,
+    pub relaxed: Vec<RelaxedRule>,
     pub notes: Vec<String>,
 }
 
@@ -93,17 +93,24 @@ impl<'a> Draft<'a> {
         rules
     }
 
-    pub(super) fn into_rewritten(self, relaxed: Vec<Bent>) -> Rewritten {
+    pub(super) fn into_rewritten(mut self, relaxed: Vec<RelaxedRule>, marking: Marking) -> Rewritten {
+        self.mark(marking);
         let mut replacements: [Vec<Vec<(Field, &Item)>>; Field::ALL.len()] =
             Field::ALL.map(|field| vec![Vec::new(); self.author[field].len()]);
         let mut added = Vec::new();
+        // They share one mark, and so are one change.
+        let mut tolerations = Vec::new();
         for (field, item) in
             Field::ALL.into_iter().flat_map(|field| self.list(field).iter().map(move |item| (field, item)))
         {
             match item.origin {
                 Some((from, at)) => replacements[from as usize][at].push((field, item)),
+                None if field == Field::Tolerations => tolerations.push((field, item)),
                 None => added.push(change(None, &[(field, item)])),
             }
+        }
+        if !tolerations.is_empty() {
+            added.push(change(None, &tolerations));
         }
         let mut changes = Vec::new();
         for field in Field::ALL {

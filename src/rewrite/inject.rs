@@ -3,16 +3,18 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Record;
 use super::draft::{Draft, Item};
+use super::marking::Marking;
 use super::self_term::is_self_term;
 use crate::model::affinity::{DEFAULT_SPREADING, PodTerm, PreferredPodTerm};
+use crate::model::applied::Applied;
+use crate::model::applied::marks::{self, Mark};
 use crate::model::json::{self, tidied};
 use crate::model::kind::Kind;
 use crate::model::labels::POD_TEMPLATE_HASH;
 use crate::model::rules::Field;
 use crate::model::selector;
-use crate::model::taint::{self, Toleration};
+use crate::model::taint::{self, Effect, Toleration};
 use crate::model::workload::Workload;
 use crate::placement::eligible_nodes;
 use crate::policy::{Apart, Policy};
@@ -27,19 +29,31 @@ pub struct Target<'a> {
     pub skip: bool,
     pub cluster: Option<&'a Snapshot>,
     /// What Berth did last time. Without a cluster to look at, it does the same again.
-    pub precedent: Option<&'a Record>,
+    pub precedent: Option<&'a Applied>,
 }
 
 impl Target<'_> {
     /// Only a Deployment's revisions run side by side, and only from Kubernetes 1.33 can a term tell them apart.
     pub(super) fn has_revisions(&self) -> bool {
-        self.workload.kind == Kind::Deployment && self.cluster.is_none_or(|cluster| cluster.version.can_scope_terms())
+        self.workload.kind == Kind::Deployment && self.keeps_label_keys()
+    }
+
+    fn keeps_label_keys(&self) -> bool {
+        self.cluster.is_none_or(|cluster| cluster.version.can_scope_terms())
+    }
+
+    pub(super) fn marking(&self) -> Marking {
+        // The PodTolerationRestriction plugin would refuse Pods for a mark that the whitelist does not cover.
+        let mark = Toleration::exists(marks::TOLERATION_KEY, Effect::NoSchedule);
+        Marking { label_keys: self.keeps_label_keys(), tolerations: self.policy.outside_whitelist([&mark]).is_none() }
     }
 
     pub(super) fn is_self_term(&self, entry: &Value) -> bool {
         let was_scoped = || {
-            let mut changes = self.precedent.iter().flat_map(|record| &record.changes);
-            changes.any(|change| change.was.as_ref().is_some_and(|was| was.entry == *entry))
+            self.precedent.iter().flat_map(|record| &record.changes).any(|change| {
+                change.was.as_ref().is_some_and(|was| was.entry == *entry)
+                    && change.now.iter().all(|now| now.mark() != Some(Mark::Kept))
+            })
         };
         PodTerm::deserialize(entry)
             .is_ok_and(|term| is_self_term(&term, self.workload, self.cluster).unwrap_or_else(was_scoped))
@@ -181,7 +195,7 @@ impl Draft<'_> {
                     .iter()
                     .flat_map(|record| &record.changes)
                     .flat_map(|change| &change.now)
-                    .any(|now| now.entry == spread),
+                    .any(|now| now.entry["topologyKey"] == key && now.entry["maxSkew"] == max_skew),
             };
             if is_safe && !self.spreads_over(key) {
                 self.add(Field::Spread, Item::new(spread));

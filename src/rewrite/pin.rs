@@ -4,10 +4,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::draft::{Draft, Item, Rewritten};
+use super::marking::Marking;
 use crate::model::affinity::PodTerm;
+use crate::model::applied::marks::Mark;
+use crate::model::applied::{Applied, Entry, marks};
 use crate::model::json::{self, tidied};
+use crate::model::pod_spec::PodSpec;
 use crate::model::rules::{Field, Rules};
 use crate::model::selector::{NodeTerm, Operator, Requirement};
+use crate::model::validate;
 use crate::model::workload::Workload;
 use crate::policy::Policy;
 
@@ -19,6 +24,13 @@ impl Draft<'_> {
         ];
         for (field, terms, name) in pins {
             for term in &terms.required {
+                // A Pod has its template's pins, marks included.
+                if self.author()[field]
+                    .iter()
+                    .any(|own| marks::plain_pod_term(own) == tidied(term) && Mark::of(field, own).is_some())
+                {
+                    continue;
+                }
                 if self.add(field, Item::pin(tidied(term))) {
                     self.notes.push(format!("added required pod {name} on {}", term.topology_key));
                 }
@@ -78,8 +90,7 @@ fn joined(entry: &Value, term: &NodeTerm, pin: &NodeTerm) -> Value {
     ];
     for (name, own, pinned) in lists {
         let lacking = pinned.iter().filter(|pinned| !own.iter().any(|own| own.implies(pinned))).map(tidied);
-        let all: Vec<Value> = entry[name].as_array().into_iter().flatten().cloned().chain(lacking).collect();
-        json::set(&mut joined, &[name], (!all.is_empty()).then(|| all.into()));
+        json::set_list(&mut joined, &[name], json::items(&entry[name]).iter().cloned().chain(lacking).collect());
     }
     joined
 }
@@ -92,7 +103,36 @@ pub fn confine(rules: &Rules, policy: &Policy, skip: bool) -> Rewritten {
         draft.tolerate(policy);
     }
     draft.pin_nodes(policy);
-    draft.into_rewritten(Vec::new())
+    draft.into_rewritten(Vec::new(), Marking { label_keys: true, tolerations: false })
+}
+
+/// `policy` with the pins that the record tells of, in place of those whose annotations cannot be read.
+/// They can only narrow what a workload may use, so a forged record gains nothing by it.
+pub fn with_recorded_pins(policy: &Policy, record: &Applied) -> Policy {
+    let mut pins = Rules::default();
+    for change in record.changes.iter().filter(|change| change.pin) {
+        let own = change.was.as_ref().map_or(&[][..], |was| json::items(&was.entry["matchExpressions"]));
+        for Entry { field, mut entry } in change.now.iter().cloned() {
+            if let Some(expressions) = entry.get_mut("matchExpressions").and_then(Value::as_array_mut) {
+                expressions.retain(|expression| !own.contains(expression) && !marks::is_node_expression(expression));
+            } else if field != Field::NodeSelector {
+                entry = marks::plain_pod_term(&entry);
+            }
+            if !pins[field].contains(&entry) {
+                pins[field].push(entry);
+            }
+        }
+    }
+    let spec = pins.applied_to(&PodSpec::default(), &Rules::default()).ok();
+    let spec = spec.filter(|spec| validate::placement(spec).is_ok()).unwrap_or_default();
+    let mut mended = policy.clone();
+    if mended.pin.is_empty() {
+        mended.pin = spec.affinity.node_affinity.required_terms().to_vec();
+    }
+    mended.node_selector = spec.node_selector.iter().chain(policy.node_selector.iter()).collect();
+    mended.affinity.pod_affinity.required.extend(spec.affinity.pod_affinity.required);
+    mended.affinity.pod_anti_affinity.required.extend(spec.affinity.pod_anti_affinity.required);
+    mended
 }
 
 /// A pin that the workload or Pod does not hold, in words.
@@ -113,7 +153,9 @@ pub fn escaped_pin(workload: &Workload, policy: &Policy) -> Option<String> {
     let is_same = |own: &PodTerm, pinned: &PodTerm| {
         let mut merged = pinned.clone();
         merged.merge_label_keys(&workload.labels);
-        own == pinned || *own == merged
+        let mut own = own.clone();
+        own.match_label_keys.retain(|key| !marks::is_label_key(key));
+        own == *pinned || own == merged
     };
     let pairs = [
         (&policy.affinity.pod_affinity, &spec.affinity.pod_affinity),

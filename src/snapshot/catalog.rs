@@ -6,8 +6,10 @@ use imbl::OrdMap;
 
 use crate::model::Text;
 use crate::model::kind::Kind;
+use crate::model::meta::Meta;
 use crate::model::object::{Cataloged, Key, Record};
-use crate::model::stored::{StoredReplicaSet, StoredWorkload};
+use crate::model::stored::{StoredRevision, StoredWorkload};
+use crate::model::workload::Workload;
 
 type Shelf = OrdMap<(Text, Text), Arc<Record>>;
 
@@ -56,20 +58,18 @@ impl Catalog {
         })
     }
 
-    /// A Deployment's ReplicaSets.
-    pub fn revisions<'a>(
-        &'a self,
-        namespace: &str,
-        deployment: &'a str,
-    ) -> impl Iterator<Item = &'a StoredReplicaSet> + use<'a> {
-        // The controller cuts a long name short to make room for the hash.
-        let prefix = match deployment.get(..240) {
+    /// A Deployment's ReplicaSets, or another workload's ControllerRevisions.
+    pub fn revisions<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a StoredRevision> + use<'a> {
+        let Meta { namespace, name, .. } = &workload.meta;
+        let kind = if workload.kind == Kind::Deployment { Kind::ReplicaSet } else { Kind::ControllerRevision };
+        // The controllers cut a long name short to make room for the hash.
+        let prefix = match name.get(..220) {
             Some(start) => start.into(),
-            None => Text::from(deployment) + "-",
+            None => name.clone() + "-",
         };
-        (self.starting_with(Kind::ReplicaSet, namespace.into(), prefix))
-            .filter_map(StoredReplicaSet::within)
-            .filter(move |revision| revision.deployment == deployment)
+        (self.starting_with(kind, namespace.clone(), prefix))
+            .filter_map(StoredRevision::within)
+            .filter(move |revision| revision.owner.0 == workload.kind && revision.owner.1 == name)
     }
 
     fn record(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Record> {

@@ -58,3 +58,15 @@ fn portable_manifests_get_none() {
         stage().review(&web(2, spec)).is_quiet();
     }
 }
+
+#[test]
+fn a_key_in_the_wrong_place_is_named() {
+    let mut stage = Stage::new(3, &[]);
+    stage.namespace.labels = [("berth.dev/mode", "enforce"), ("berth.dev/strict", "yes")].into_iter().collect();
+    let skipping = json!({"spec": {"template": {"metadata": {"annotations": {"berth.dev/skip": "true"}}}}});
+    stage
+        .review(&merged(web(1, json!({})), skipping))
+        .warns("berth.dev/mode as a label, which has no effect. Run: kubectl annotate namespace shop berth.dev/mode=enforce")
+        .warns("is not strict")
+        .warns("berth.dev/skip has no effect as a label or in the pod template");
+}

@@ -37,7 +37,7 @@ fn a_toleration_is_added_unless_one_covers_it() {
     let answer = stage.review(&web(1, json!({"tolerations": own})));
     let added = json!({"key": "c", "operator": "Equal", "value": "d", "effect": "NoExecute"});
     assert_eq!(answer.is_quiet().pod_spec()["tolerations"], json!([own[0], own[1], added]));
-    assert_eq!(answer.decision.patch.len(), 2, "one for the toleration, one for the record");
+    assert_eq!(answer.decision.patch.len(), 3, "one for the toleration, one for its mark, one for the record");
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod explanations;
 mod findings;
 mod injection;
 mod layering;
+mod marks;
 mod relaxing;
 mod stage;
 mod updates;

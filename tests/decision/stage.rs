@@ -69,6 +69,21 @@ pub fn decoded(object: &Value) -> Workload {
     Workload::decode(Kind::named(object["kind"].as_str().unwrap()).unwrap(), &object.to_string()).unwrap()
 }
 
+pub fn without_marks(value: &Value) -> Value {
+    let is_mark = |item: &Value| {
+        let names = [item, &item["key"], &item["values"][0]];
+        names.iter().any(|name| name.as_str().is_some_and(|name| name.starts_with("berth")))
+    };
+    match value {
+        Value::Array(items) => items.iter().filter(|item| !is_mark(item)).map(without_marks).collect(),
+        Value::Object(map) => {
+            let fields = map.iter().map(|(key, field)| (key.clone(), without_marks(field)));
+            fields.filter(|(key, field)| key != "matchLabelKeys" || *field != json!([])).collect()
+        }
+        other => other.clone(),
+    }
+}
+
 pub struct Stage {
     pub objects: Vec<Value>,
     pub namespace: Namespace,
@@ -84,6 +99,7 @@ pub struct Stage {
 pub struct Answer {
     pub decision: Decision,
     pub object: Value,
+    unmarked: Value,
     placement: Vec<String>,
 }
 
@@ -150,7 +166,7 @@ impl Stage {
             let layout = detail(&request, context, &decision).map(|detail| detail.layout).unwrap_or_default();
             let placement =
                 layout.placement.iter().flat_map(|(node, count)| vec![node.to_string(); *count as usize]).collect();
-            Answer { decision, object, placement }
+            Answer { decision, unmarked: without_marks(&object), object, placement }
         })
     }
 
@@ -187,8 +203,9 @@ impl Stage {
 }
 
 impl Answer {
+    /// As the scheduler reads it, which is without marks.
     pub fn pod_spec(&self) -> &Value {
-        &self.object["spec"]["template"]["spec"]
+        &self.unmarked["spec"]["template"]["spec"]
     }
 
     pub fn anti_affinity(&self, strength: &str) -> &Value {
@@ -205,7 +222,7 @@ impl Answer {
     }
 
     pub fn node_terms(&self) -> Vec<String> {
-        decoded(&self.object).pod.affinity.node_affinity.required_terms().iter().map(ToString::to_string).collect()
+        decoded(&self.unmarked).pod.affinity.node_affinity.required_terms().iter().map(ToString::to_string).collect()
     }
 
     pub fn verdict(&self) -> Verdict {

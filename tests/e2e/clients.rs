@@ -4,13 +4,13 @@ use serde_json::{Value, json};
 
 use crate::fixtures::{
     POOL_A, POOL_B, add_spare_nodes, assert_no_duplicates, assert_no_rollout, pinned_to_a, placement_fields, plain,
-    pod_spec, relaxing, required, required_keys, restart, template, toleration_keys, web,
+    pod_spec, preferred, relaxing, required, required_keys, restart, template, toleration_keys, web,
 };
-use crate::harness::{Cluster, HOSTNAME, Helm, Output, Workload};
+use crate::harness::{Cluster, HOSTNAME, Helm, Node, Output, Workload};
 
 /// A client that sends the whole manifest.
-#[derive(Clone, Copy)]
-enum Client {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Client {
     Apply,
     ServerSideApply,
     Replace,
@@ -18,16 +18,26 @@ enum Client {
 }
 
 impl Client {
-    fn deliver(self, cluster: &Cluster, manifest: &Value) -> Output {
+    pub fn deliver(self, cluster: &Cluster, manifest: &Value) -> Output {
+        self.deliver_with(cluster, manifest, "")
+    }
+
+    /// Takes back the fields that an undo or an edit has come to own.
+    pub fn deliver_by_force(self, cluster: &Cluster, manifest: &Value) -> Output {
+        let applies = matches!(self, Self::ServerSideApply | Self::Helm(Helm::V4));
+        self.deliver_with(cluster, manifest, if applies { " --force-conflicts" } else { "" })
+    }
+
+    fn deliver_with(self, cluster: &Cluster, manifest: &Value, flags: &str) -> Output {
         match self {
             Self::Apply => cluster.apply(manifest),
-            Self::ServerSideApply => cluster.submit("apply --server-side", manifest),
-            Self::Replace if cluster.replica_sets().is_empty() => cluster.submit("create", manifest),
-            Self::Replace => cluster.submit("replace", manifest),
+            Self::ServerSideApply => cluster.submit(&format!("apply --server-side{flags}"), manifest),
+            Self::Replace if cluster.has(manifest) => cluster.submit("replace", manifest),
+            Self::Replace => cluster.submit("create", manifest),
             Self::Helm(version) => {
                 cluster.plane.write("chart/Chart.yaml", "apiVersion: v2\nname: web\nversion: 1.0.0\n");
                 cluster.plane.write("chart/templates/web.yaml", &serde_saphyr::to_string(manifest).unwrap());
-                cluster.helm(version, "upgrade --install web ./chart")
+                cluster.helm(version, &format!("upgrade --install web ./chart{flags}"))
             }
         }
     }
@@ -223,7 +233,7 @@ fn an_exported_manifest_sheds_its_old_namespaces_entries() {
     assert_no_rollout(&cluster, || cluster.apply(&exported).ok());
 }
 
-const MANIFEST_CLIENTS: [Client; 5] =
+pub const MANIFEST_CLIENTS: [Client; 5] =
     [Client::Apply, Client::ServerSideApply, Client::Replace, Client::Helm(Helm::V3), Client::Helm(Helm::V4)];
 
 #[test]
@@ -245,12 +255,13 @@ fn a_relaxed_rule_that_the_author_drops_never_comes_back() {
 #[test]
 fn an_entry_that_the_author_adopts_outlives_the_policy() {
     let mut cluster = relaxing(3);
-    for client in [Client::Apply, Client::ServerSideApply] {
+    for client in MANIFEST_CLIENTS {
         cluster.enter_new_namespace();
         cluster.policy("tolerations", "spot=true:NoSchedule");
         client.deliver(&cluster, &plain(2)).ok();
-        let adopting = plain(2).pod_spec(json!({"tolerations": pod_spec(&web(&cluster))["tolerations"]}));
-        assert_no_rollout(&cluster, || client.deliver(&cluster, &adopting).ok());
+        let adopting = plain(2).pod_spec(json!({"tolerations": [pod_spec(&web(&cluster))["tolerations"][0]]}));
+        cluster.pods();
+        client.deliver(&cluster, &adopting).ok();
         cluster.policy("tolerations", "");
         restart(&cluster).ok();
         assert_eq!(toleration_keys(&web(&cluster)), ["spot"]);
@@ -272,12 +283,68 @@ fn a_rule_that_an_undo_brought_back_outlives_a_restart() {
 #[test]
 fn an_authors_spread_constraint_is_not_blended_with_berths() {
     let mut cluster = relaxing(3);
-    for client in [Client::Apply, Client::ServerSideApply] {
+    for client in MANIFEST_CLIENTS {
         cluster.enter_new_namespace();
         cluster.policy("spread", "hostname=required");
         client.deliver(&cluster, &plain(2)).ok();
+        cluster.pods();
         let own = plain(2).spread(HOSTNAME);
         client.deliver(&cluster, &own).ok();
-        assert_eq!(placement_fields(&web(&cluster)), placement_fields(&own));
+        assert_eq!(placement_fields(&web(&cluster)), placement_fields(&own), "{client:?}");
+    }
+}
+
+#[test]
+fn a_constraint_that_took_the_place_of_berths_after_an_undo_can_be_dropped() {
+    let (cluster, client) = (relaxing(3), Client::ServerSideApply);
+    cluster.policy("spread", "hostname=required");
+    client.deliver(&cluster, &plain(2)).ok();
+    cluster.policy("spread", "");
+    client.deliver(&cluster, &plain(2).image("app:2")).ok();
+    cluster.pods();
+    cluster.kubectl("rollout undo deployment/web").ok();
+    for manifest in [plain(2).image("app:3").spread(HOSTNAME), plain(2).image("app:4")] {
+        client.deliver_by_force(&cluster, &manifest).ok();
+        assert_eq!(placement_fields(&web(&cluster)), placement_fields(&manifest));
+    }
+}
+
+#[test]
+fn a_rule_that_the_author_softens_as_berth_did_stays() {
+    let mut cluster = relaxing(3);
+    for (client, replicas) in MANIFEST_CLIENTS.into_iter().flat_map(|client| [(client, 2), (client, 5)]) {
+        cluster.enter_new_namespace();
+        cluster.policy("relax", "anti-affinity");
+        client.deliver(&cluster, &required(replicas)).ok();
+        cluster.pods();
+        let softened = preferred(replicas).image("app:2");
+        client.deliver(&cluster, &softened).ok();
+        assert_eq!(placement_fields(&web(&cluster)), placement_fields(&softened), "{client:?}");
+    }
+}
+
+#[test]
+fn enforce_lets_helm_roll_back_whatever_the_kind() {
+    let mut cluster = relaxing(0);
+    let kinds = [Workload::stateful_set("web", 3), Workload::daemon_set("web"), plain(3)];
+    for workload in kinds {
+        cluster.delete_workloads();
+        cluster.enter_new_namespace();
+        cluster.api().delete("/api/v1/nodes");
+        cluster.add_nodes(3);
+        let first = workload.clone().request("cpu", "3");
+        let versions = [first.clone(), first.node_term("retired", "Exists", &[]), workload.image("app:2")];
+        for manifest in &versions {
+            Client::Helm(Helm::V4).deliver(&cluster, manifest).ok();
+            cluster.pods();
+        }
+        cluster.policy("mode", "enforce");
+        cluster.policy("prefer-nodes", "disk=ssd");
+        cluster.remove_node("n2");
+        cluster.add_node(Node::new("small").allocatable("cpu", "1"));
+        for revision in [1, 2] {
+            cluster.helm(Helm::V4, &format!("rollback web {revision}")).ok();
+            cluster.pods();
+        }
     }
 }

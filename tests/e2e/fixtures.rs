@@ -131,8 +131,10 @@ pub fn required_keys(workload: &Value) -> Vec<&str> {
     required_anti_affinity(workload).iter().map(|term| term["topologyKey"].as_str().unwrap()).collect()
 }
 
+/// Without Berth's mark.
 pub fn toleration_keys(workload: &Value) -> Vec<&str> {
-    items(&pod_spec(workload)["tolerations"]).iter().map(|entry| entry["key"].as_str().unwrap_or("")).collect()
+    let keys = items(&pod_spec(workload)["tolerations"]).iter().map(|entry| entry["key"].as_str().unwrap_or(""));
+    keys.filter(|key| !key.starts_with("berth.dev/")).collect()
 }
 
 /// No list in the value, at any depth, has an entry twice.

@@ -59,16 +59,48 @@ namespaceSelector:
 {{- end }}
 
 {{/*
-True for an update that alters the placement of a workload that Berth has changed.
-Conditions see the object as earlier entries left it. The last clause recognises a record that Berth
-wrote during this very request, which would otherwise be sent to it a second time.
+Together, true for an update that would restart pods merely by undoing Berth's changes.
+Conditions see the object as earlier entries left it. So while Berth is up, the template is the stored one again or
+the record is new, and the long last part is not reached.
+
+That part compares entries as the record spells them, less quotes and spaces. It holds if all that goes is Berth's,
+all that comes is what Berth had replaced, and no rule that Berth had replaced is dropped altogether.
+A constraint that a client merged into Berth's counts without Berth's expressions.
 */}}
-{{- define "berth.altersPlacement" -}}
-request.operation == 'UPDATE'
-&& oldObject.metadata.?annotations[?'berth.dev/applied'].hasValue()
-&& [request.kind.kind == 'CronJob' ? [object.spec.jobTemplate, oldObject.spec.jobTemplate] : [object, oldObject]].exists(pair,
-  ['affinity', 'tolerations', 'topologySpreadConstraints', 'nodeSelector'].exists(field,
-    pair[0].spec.template.spec[?field] != pair[1].spec.template.spec[?field]))
+{{- define "berth.onlyUndoesChanges" -}}
+oldObject.metadata.?annotations[?'berth.dev/applied'].hasValue()
+&& object.spec.template != oldObject.spec.template
 && !object.metadata.?annotations[?'berth.dev/applied'].orValue('').startsWith(
   '{"version":1,"generation":' + string(oldObject.metadata.?generation.orValue(0)) + ',')
+&& object.spec.?replicas.orValue(1) > 0
+&& object.spec.?updateStrategy.?type.orValue('') != 'OnDelete'
+&& object.spec.template.?metadata == oldObject.spec.template.?metadata
+&& [object.spec.template.spec, oldObject.spec.template.spec].all(spec, spec.all(field,
+  field in ['affinity', 'tolerations', 'topologySpreadConstraints', 'nodeSelector']
+  || object.spec.template.spec[?field] == oldObject.spec.template.spec[?field]))
+&& [oldObject.metadata.annotations['berth.dev/applied'].replace('"', '').split(',earlier:')[0]].exists(record,
+  [[object.spec.template.spec, oldObject.spec.template.spec].map(spec,
+    spec.?tolerations.orValue([])
+    + spec.?topologySpreadConstraints.orValue([])
+    + spec.?nodeSelector.orValue({}).map(key, {key: spec.nodeSelector[key]})
+    + spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])
+    + spec.?affinity.?nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution.orValue([])
+    + spec.?affinity.?podAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue([])
+    + spec.?affinity.?podAffinity.?preferredDuringSchedulingIgnoredDuringExecution.orValue([])
+    + spec.?affinity.?podAntiAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue([])
+    + spec.?affinity.?podAntiAffinity.?preferredDuringSchedulingIgnoredDuringExecution.orValue([])
+  )].exists(lists,
+    record.contains(',partial:true,') || size(lists[0]) + size(lists[1]) > 128 || size(record) > 16384
+    || [lists.map(entries, entries
+      .map(entry, '%s'.format([entry]).replace('"', '').replace(' ', ''))
+      .map(text, text.matches('berth.dev/relaxed.*,matchLabels:')
+        ? text.split('matchExpressions:')[0] + 'matchLabels:' + text.split('matchLabels:')[1]
+        : text)
+    )].exists(texts,
+      (texts[0].exists(text, !(text in texts[1])) || texts[1].exists(text, !(text in texts[0])))
+      && texts[1].all(text, text in texts[0] || record.indexOf('entry:' + text + '}') >= 0)
+      && texts[0].all(text, text in texts[1] || record.indexOf('entry:' + text + '},now:') >= 0)
+      && record.split('{was:').all(change, !change.startsWith('{field:')
+        || texts[0].exists(text, change.split('},{now:')[0].indexOf('entry:' + text + '}') >= 0)
+        || change.indexOf('},now:[]') >= 0))))
 {{- end }}

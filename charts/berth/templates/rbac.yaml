@@ -13,7 +13,7 @@ rules:
     resources: [nodes, pods, limitranges, resourcequotas, persistentvolumeclaims, persistentvolumes, services]
     verbs: [list, watch]
   - apiGroups: [apps]
-    resources: [deployments, replicasets, statefulsets, daemonsets]
+    resources: [deployments, replicasets, statefulsets, daemonsets, controllerrevisions]
     verbs: [list, watch]
   - apiGroups: [batch]
     resources: [jobs, cronjobs]

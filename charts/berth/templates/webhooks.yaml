@@ -9,7 +9,7 @@ webhooks:
     {{- include "berth.webhook" (list . "/mutate" "ordinary") | nindent 4 }}
     rules:
       {{- include "berth.workloadRules" "[CREATE]" | nindent 6 }}
-  # Most updates. They pass while Berth is down.
+  # Updates. They pass while Berth is down.
   - name: updates.berth.dev
     failurePolicy: Ignore
     reinvocationPolicy: IfNeeded
@@ -18,23 +18,22 @@ webhooks:
       {{- include "berth.workloadRules" "[UPDATE]" | nindent 6 }}
     matchConditions:
       {{- include "berth.notBeingDeleted" . | nindent 6 }}
-      - name: keeps-placement
-        expression: |-
-          !(
-            {{- include "berth.altersPlacement" . | nindent 12 }}
-          )
-  # Updates that would undo Berth's changes and start a rollout. They are refused while Berth is down.
+  # An update that got past the entry above, and would restart pods merely by undoing Berth's changes, is refused.
   - name: placement.berth.dev
     failurePolicy: Fail
     reinvocationPolicy: IfNeeded
     {{- include "berth.webhook" (list . "/mutate" "ordinary") | nindent 4 }}
     rules:
-      {{- include "berth.workloadRules" "[UPDATE]" | nindent 6 }}
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [deployments, statefulsets, daemonsets]
+        operations: [UPDATE]
+        scope: Namespaced
     matchConditions:
       {{- include "berth.notBeingDeleted" . | nindent 6 }}
-      - name: alters-placement
+      - name: only-undoes-changes
         expression: |-
-          {{- include "berth.altersPlacement" . | nindent 10 }}
+          {{- include "berth.onlyUndoesChanges" . | nindent 10 }}
   # Scaling only ever gets a warning.
   - name: scale.berth.dev
     failurePolicy: Ignore
@@ -91,6 +90,8 @@ webhooks:
                     'scheduler.alpha.kubernetes.io/defaultTolerations',
                     'scheduler.alpha.kubernetes.io/tolerationsWhitelist'
                   ] && after.exists(other, other.startsWith('berth.dev/')))))))
+          || object.metadata.?labels.orValue({}).exists(key, key.startsWith('berth.dev/')
+            && (request.operation != 'UPDATE' || oldObject.metadata.?labels[?key] != object.metadata.labels[?key]))
   # Sees the Pod after every mutating webhook, so that none of them can take it off its pin.
   - name: strict-pods.berth.dev
     failurePolicy: Fail

@@ -5,7 +5,8 @@ mod write;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::cli::judging::{self, Home};
@@ -14,6 +15,7 @@ use crate::cli::terminal::{self, BAD, DIM, DOUBTFUL, GOOD, PLAIN, Page, paint};
 use crate::cli::{Outcome, render};
 use crate::decision::{self, Decision, Origin, Request};
 use crate::model::Text;
+use crate::model::applied::{Applied, marks};
 use crate::model::json;
 use crate::model::kind::Kind;
 use crate::model::meta::{APPLIED, REPAIR_REQUESTED, RESTARTED_AT};
@@ -67,13 +69,14 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let live = args.connection.open()?;
     let source = Source::of_live(live.clone(), None)?;
     let namespace = args.scope.namespace(&source);
-    let (cluster, marked) = read(source, namespace.clone().map(|name| BTreeSet::from([name])).as_ref())?;
+    let Found { cluster, marked, forbidden } =
+        read(source, namespace.clone().map(|name| BTreeSet::from([name])).as_ref())?;
     namespace.iter().try_for_each(|name| judging::require_namespace(name, &cluster))?;
 
-    let stamp = crate::decision::repair::stamp(Timestamp::now());
+    let now = Timestamp::now();
     let mut plans = Vec::new();
     for (kind, text) in marked {
-        plans.extend(Plan::of(kind, &text, &stamp, &cluster, &settings)?);
+        plans.extend(Plan::of(kind, &text, now, &cluster, &settings)?);
     }
     plans.sort_by_cached_key(|plan| (plan.workload.meta.namespace.clone(), render::title(&plan.workload)));
     let mut page = Page::default();
@@ -82,9 +85,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let is_spared = |plan: &&Plan| plan.is_possible() && plan.rollout() == Rollout::Stalls && !args.force;
     let spared = plans.iter().filter(is_spared).count();
     let due: Vec<&Plan> = plans.iter().filter(|plan| plan.is_possible() && !is_spared(plan)).collect();
-    if plans.is_empty() {
+    if plans.is_empty() && forbidden.is_empty() {
         page.line("No workload carries Berth's changes.");
-    } else if !args.yes {
+    } else if !plans.is_empty() && !args.yes {
         let restarts = counted(due.len(), "workload");
         page.hanging(
             "",
@@ -94,9 +97,15 @@ pub fn run(args: &Args) -> Result<Outcome> {
     if spared > 0 {
         page.hanging("", &format!("{} would stall, and only --force reverts those.", counted(spared, "rollout")));
     }
+    if !forbidden.is_empty() {
+        let kinds: Vec<&str> = forbidden.iter().map(|kind| kind.plural()).collect();
+        page.hanging("", &format!("You may not list {}, so any changes to those remain.", kinds.join(", ")));
+    }
     page.print()?;
+    let changes_remain =
+        due.len() < plans.len() || !forbidden.is_empty() || plans.iter().any(|plan| plan.doubt().is_some());
     if !args.yes {
-        return Ok(Outcome::trouble_if(spared > 0));
+        return Ok(Outcome::trouble_if(changes_remain));
     }
 
     let namespaces: BTreeSet<&str> = plans.iter().map(|plan| plan.workload.meta.namespace.as_str()).collect();
@@ -116,7 +125,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         }
     }
     anyhow::ensure!(failed == 0, "{} could not be reverted; it is safe to run this again", counted(failed, "workload"));
-    Ok(Outcome::trouble_if(spared > 0))
+    Ok(Outcome::trouble_if(changes_remain))
 }
 
 fn say(text: &str) -> Result<()> {
@@ -125,29 +134,47 @@ fn say(text: &str) -> Result<()> {
     Ok(page.print()?)
 }
 
-/// The cluster, and the whole text of each workload that may have a record.
-fn read(source: Source, namespaces: Option<&BTreeSet<Text>>) -> Result<(Snapshot, Vec<(Kind, String)>)> {
+struct Found {
+    cluster: Snapshot,
+    /// The whole text of each workload that may carry changes.
+    marked: Vec<(Kind, String)>,
+    /// The kinds of workload that could not be listed.
+    forbidden: BTreeSet<Kind>,
+}
+
+fn read(source: Source, namespaces: Option<&BTreeSet<Text>>) -> Result<Found> {
     let version = source.version;
     let (mut builder, mut marked) = (Builder::new(version), Vec::new());
     let decode = |kind: Kind, text: &str| {
-        let whole = (kind.is_workload() && text.contains(APPLIED)).then(|| (kind, text.to_string()));
+        let whole = (kind.is_workload() && text.contains("berth")).then(|| (kind, text.to_string()));
         Ok((Object::decode(kind, text, "", version)?, whole))
     };
-    source.read(namespaces, decode, |(object, whole)| {
+    let mut forbidden = source.read(namespaces, decode, |(object, whole)| {
         marked.extend(whole.filter(|_| object.record.is_some()));
         builder.apply(object);
         Ok(())
     })?;
-    Ok((builder.freeze(), marked))
+    forbidden.retain(|kind| kind.is_workload());
+    Ok(Found { cluster: builder.freeze(), marked, forbidden })
+}
+
+fn carries_changes(workload: &Workload) -> bool {
+    workload.meta.annotation(APPLIED).is_some() || marks::any(&workload.rules)
 }
 
 impl Plan {
-    fn of(kind: Kind, text: &str, stamp: &str, cluster: &Snapshot, settings: &Settings) -> Result<Option<Plan>> {
+    fn of(kind: Kind, text: &str, now: Timestamp, cluster: &Snapshot, settings: &Settings) -> Result<Option<Plan>> {
         let workload = Workload::decode(kind, text)?;
         // A CronJob's Jobs go by themselves.
-        if workload.meta.annotation(APPLIED).is_none() || kind == Kind::Job && workload.meta.controller().is_some() {
+        if !carries_changes(&workload) || kind == Kind::Job && workload.meta.controller().is_some() {
             return Ok(None);
         }
+        // With the stamp of a restart in this very second, the template would count as the same one.
+        let mut stamp = decision::repair::stamp(now);
+        if workload.restarted_at() == Some(&stamp) {
+            stamp = decision::repair::stamp(now + SignedDuration::from_secs(1));
+        }
+        let stamp = stamp.as_str();
         let home = Home {
             policy: Some(Policy { mode: Mode::Off, ..Policy::default() }),
             ..Home::of(&workload.meta.namespace, cluster, settings)
@@ -168,6 +195,22 @@ impl Plan {
 
     fn is_possible(&self) -> bool {
         !self.decision.patch.is_empty()
+    }
+
+    /// Without a record, what bears no mark cannot be told from the author's.
+    fn doubt(&self) -> Option<String> {
+        let workload = &self.workload;
+        let mut unmarked = Vec::new();
+        if !workload.pod.node_selector.is_empty() {
+            unmarked.push("nodeSelector");
+        }
+        if matches!(workload.controls.strategy.rolling_update.max_unavailable, Some(IntOrString::Int(_))) {
+            unmarked.push("maxUnavailable");
+        }
+        if Applied::of(&workload.meta).is_some() || unmarked.is_empty() {
+            return None;
+        }
+        Some(format!("its {APPLIED} cannot be read, so compare its {} with your manifest.", unmarked.join(" and ")))
     }
 
     fn rollout(&self) -> Rollout {
@@ -195,6 +238,7 @@ impl Plan {
         };
         let tally = self.decision.assessment.as_ref().map(|assessment| render::tally(workload.kind, assessment));
         render::headline(page, verdict, &title, &tally.unwrap_or_default());
-        render::messages(page, None, &self.decision.warnings);
+        let warnings: Vec<String> = self.doubt().into_iter().chain(self.decision.warnings.iter().cloned()).collect();
+        render::messages(page, None, &warnings);
     }
 }

@@ -84,8 +84,8 @@ pub fn converge(scheduler: &mut Scheduler<'_>, goal: &Goal<'_>, pods: Vec<OwnPod
 impl Deployment<'_, '_> {
     /// The controller shares a new count among several ReplicaSets before all else, but only in a rolling update.
     fn frozen_at(&self) -> Option<u64> {
-        let (meta, catalog) = (&self.goal.workload.meta, &self.scheduler.neighbours.cluster.catalog);
-        let mut counts = catalog.revisions(&meta.namespace, &meta.name).filter_map(|set| set.sized_for).peekable();
+        let catalog = &self.scheduler.neighbours.cluster.catalog;
+        let mut counts = catalog.revisions(self.goal.workload).filter_map(|set| set.sized_for).peekable();
         // A snapshot file may have no ReplicaSets.
         let assumed = self.goal.former_replicas.filter(|_| counts.peek().is_none());
         let has_several = self.sets.iter().filter(|set| set.wanted > 0).count() > 1;

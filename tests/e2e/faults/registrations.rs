@@ -73,29 +73,22 @@ fn each_write_matches_the_entry_meant_for_it() {
         first
     };
     let (moved, other) = (pods(json!({"nodeSelector": {"a": "b"}})), pods(json!({"hostname": "other"})));
-    let spread = json!([{"maxSkew": 1, "topologyKey": "a", "whenUnsatisfiable": "DoNotSchedule"}]);
-    let generation = cluster.api().get(&recorded)["metadata"]["generation"].as_i64().unwrap();
-    let record_of = |generation| annotate(RECORD, json!(format!("{{\"version\":1,\"generation\":{generation},}}")));
     let released = json!({"metadata": {"finalizers": null}});
     let [ordinary, opted_in] = [ordinary, strict].map(|name| format!("/api/v1/namespaces/{name}"));
     let patches = [
         (&recorded, other.clone(), "updates"),
-        (&recorded, moved.clone(), "placement"),
-        (&recorded, pods(json!({"tolerations": [{"operator": "Exists"}]})), "placement"),
-        (&recorded, pods(json!({"affinity": {"nodeAffinity": {}}})), "placement"),
-        (&recorded, pods(json!({"topologySpreadConstraints": spread})), "placement"),
-        (&recorded, both(moved.clone(), annotate(RECORD, Value::Null)), "placement"),
-        (&recorded, both(moved.clone(), record_of(generation)), "updates"),
-        (&recorded, both(moved.clone(), record_of(generation * 10)), "placement"),
+        (&recorded, moved.clone(), "updates"),
         (&unrecorded, moved.clone(), "updates"),
         (&cron, json!({"spec": {"jobTemplate": other}}), "updates"),
-        (&cron, json!({"spec": {"jobTemplate": moved}}), "placement"),
+        (&cron, json!({"spec": {"jobTemplate": moved}}), "updates"),
         (&dying, released.clone(), NONE),
         (&strict_dying, released.clone(), NONE),
         (&strict_recorded, released.clone(), NONE),
         (&strict_recorded, both(moved.clone(), released), "strict"),
         (&format!("{strict_recorded}/scale"), json!({"spec": {"replicas": 2}}), "scale"),
         (&ordinary, annotate("berth.dev/mode", json!("x")), "namespaces"),
+        (&ordinary, json!({"metadata": {"labels": {"berth.dev/mode": "enforce"}}}), "namespaces"),
+        (&opted_in, json!({"metadata": {"labels": {"team": "shop"}}}), NONE),
         (&ordinary, annotate(IN_TREE, json!("a=b")), NONE),
         (&opted_in, annotate(IN_TREE, json!("a=b")), "namespaces"),
         (&opted_in, annotate("unrelated", json!("x")), NONE),

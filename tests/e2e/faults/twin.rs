@@ -58,8 +58,8 @@ fn records(cluster: &Snapshot) -> BTreeSet<String> {
     }
     records.extend(cluster.catalog.within::<Namespace>("").map(|namespace| format!("{namespace:?}")));
     for stored in cluster.catalog.workloads(None) {
-        let meta = stored.open().unwrap().meta;
-        let sets = Vec::from_iter(cluster.catalog.revisions(&meta.namespace, &meta.name));
+        let workload = stored.open().unwrap();
+        let sets = Vec::from_iter(cluster.catalog.revisions(&workload));
         records.insert(format!("{stored:?} {sets:?}"));
     }
     records

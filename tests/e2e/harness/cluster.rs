@@ -20,6 +20,8 @@ const NAMESPACE_PREFIX: &str = "test-";
 /// shows its history.
 pub struct Cluster {
     pub namespace: String,
+    /// Commands run at once, as they do in a pipeline.
+    pub is_hurried: bool,
     berth: Option<Berth>,
     // Last, so that Berth is gone before the next test has its turn.
     pub plane: MutexGuard<'static, ControlPlane>,
@@ -32,7 +34,7 @@ impl Cluster {
         if plane.may_lag.load(Ordering::Relaxed) || !plane.api.request("GET", "/readyz", &Value::Null).is_ok() {
             *plane = ControlPlane::start();
         }
-        let mut cluster = Self { namespace: String::new(), berth: None, plane };
+        let mut cluster = Self { namespace: String::new(), is_hurried: false, berth: None, plane };
         cluster.reset();
         cluster.enter_new_namespace();
         cluster
@@ -80,6 +82,20 @@ impl Cluster {
     /// Removes what earlier tests left. Their namespaces finish terminating in the background, empty.
     fn reset(&mut self) {
         self.uninstall_berth();
+        self.api().delete("/api/v1/nodes");
+        self.delete_workloads();
+        let api = self.api();
+        api.delete("/api/v1/persistentvolumes");
+        api.delete("/apis/storage.k8s.io/v1/storageclasses");
+        api.delete("/apis/node.k8s.io/v1/runtimeclasses");
+        api.delete(
+            "/apis/scheduling.k8s.io/v1/priorityclasses?fieldSelector=\
+            metadata.name!%3Dsystem-node-critical,metadata.name!%3Dsystem-cluster-critical",
+        );
+    }
+
+    /// Deletes every test's namespace so far, and waits for their pods to go.
+    pub fn delete_workloads(&self) {
         let api = self.api();
         let left = api.list("/api/v1/namespaces?fieldSelector=status.phase%3DActive");
         let names = left.iter().map(|namespace| namespace["metadata"]["name"].as_str().unwrap());
@@ -92,15 +108,7 @@ impl Cluster {
                 api.delete(&format!("/apis/batch/v1/namespaces/{name}/{kind}"));
             }
         }
-        api.delete("/api/v1/nodes");
         wait_until("earlier tests' pods to go", || !self.delete_pods(""));
-        api.delete("/api/v1/persistentvolumes");
-        api.delete("/apis/storage.k8s.io/v1/storageclasses");
-        api.delete("/apis/node.k8s.io/v1/runtimeclasses");
-        api.delete(
-            "/apis/scheduling.k8s.io/v1/priorityclasses?fieldSelector=\
-            metadata.name!%3Dsystem-node-critical,metadata.name!%3Dsystem-cluster-critical",
-        );
     }
 
     /// Tells whether there were any.
@@ -151,7 +159,7 @@ impl Cluster {
     }
 
     pub fn catch_up(&self) {
-        if let Some(berth) = self.berth.as_ref().filter(|berth| berth.is_ready()) {
+        if let Some(berth) = self.berth.as_ref().filter(|berth| !self.is_hurried && berth.is_ready()) {
             berth.catch_up();
         }
     }
@@ -195,9 +203,16 @@ impl Cluster {
     /// The stored object that this manifest names.
     #[track_caller]
     pub fn stored(&self, manifest: &Value) -> Value {
+        self.api().get(&self.path_of(manifest))
+    }
+
+    pub fn has(&self, manifest: &Value) -> bool {
+        self.api().request("GET", &self.path_of(manifest), &Value::Null).is_ok()
+    }
+
+    fn path_of(&self, manifest: &Value) -> String {
         let metadata = json!({"name": manifest["metadata"]["name"], "namespace": self.namespace});
-        let object = json!({"apiVersion": manifest["apiVersion"], "kind": manifest["kind"], "metadata": metadata});
-        self.api().get(&super::path_of(&object))
+        super::path_of(&json!({"apiVersion": manifest["apiVersion"], "kind": manifest["kind"], "metadata": metadata}))
     }
 
     pub fn replica_sets(&self) -> Vec<Value> {

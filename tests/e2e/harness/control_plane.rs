@@ -33,7 +33,7 @@ pub struct Options {
     pub without_kubelets: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Helm {
     V3,
     V4,

@@ -155,6 +155,10 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn is_ok(&self) -> bool {
+        self.code == Some(0)
+    }
+
     #[track_caller]
     pub fn ok(self) -> Self {
         self.exits(0)

@@ -8,11 +8,11 @@ use kube::{Client, core::Request};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{FIELD_MANAGER, Plan};
+use super::{FIELD_MANAGER, Plan, carries_changes};
 use crate::cluster::{Error, Listing, send};
 use crate::model::json;
 use crate::model::kind::Kind;
-use crate::model::meta::APPLIED;
+use crate::model::workload::Workload;
 use crate::policy::MODE;
 
 const TRIES: u32 = 20;
@@ -62,7 +62,7 @@ pub async fn switch_off(client: &Client, name: &str) -> Result<()> {
 pub async fn revert(client: &Client, plan: &Plan) -> Result<()> {
     let (kind, meta) = (plan.workload.kind, &plan.workload.meta);
     let target = Target { client, path: Listing::within(kind, &meta.namespace).request(), name: &meta.name };
-    let is_clean = |object: &Value| object["metadata"]["annotations"][APPLIED].is_null();
+    let is_clean = |object: &Value| Workload::decode(kind, &object.to_string()).is_ok_and(|one| !carries_changes(&one));
     for _ in 0..TRIES {
         let present = target.get().await?;
         if ["uid", "generation"].iter().any(|key| present["metadata"][key] != plan.stored["metadata"][key]) {
