@@ -26,7 +26,7 @@ pub use error::Error;
 pub(crate) use error::described;
 pub use fetch::fetch;
 pub use list::Listing;
-pub use namespaces::{Namespaces, Tenant};
+pub use namespaces::Namespaces;
 pub use write::{Event, Fresh};
 
 use crate::model::version::Version;

@@ -29,19 +29,20 @@ pub use pod::validate_pod;
 use self::intent::Intent;
 use self::judge::Judge;
 use crate::model::kind::Kind;
-use crate::model::meta::{APPLIED, Meta, Namespace};
-use crate::model::rules::Rules;
-use crate::model::strategy::Strategy;
-use crate::model::wording::{printable, warning_lines};
+use crate::model::meta::{APPLIED, Meta};
+use crate::model::namespace::Namespace;
 use crate::model::workload::Workload;
-use crate::placement::{Assessment, Budget, Layout, Obstacle};
-use crate::policy::{Mode, Policy, Relax, Settings};
+use crate::model::workload::rules::Rules;
+use crate::model::workload::strategy::Strategy;
+use crate::policy::{Mode, NamespacePolicy, Policy, Relax, Settings};
+use crate::simulate::{Assessment, Layout, Obstacle, WorkLimit};
 use crate::snapshot::Snapshot;
+use crate::text::{printable, warning_lines};
 
 /// About two milliseconds of work, which is more than almost any request needs.
-pub const QUICK_BUDGET: u64 = 100_000;
+pub const QUICK_WORK_LIMIT: u64 = 100_000;
 /// About a second.
-pub const FULL_BUDGET: u64 = 50_000_000;
+pub const FULL_WORK_LIMIT: u64 = 50_000_000;
 
 /// The most placement entries (terms, tolerations, constraints) in a template, pins multiplied in.
 const MOST_RULES: usize = 512;
@@ -78,6 +79,12 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
+    /// With as much work as any request may take.
+    pub fn new(namespace: &'a NamespacePolicy, cluster: &'a Snapshot, settings: &'a Settings) -> Self {
+        let NamespacePolicy { namespace, policy } = namespace;
+        Context { namespace, policy: policy.as_ref(), cluster: Some(cluster), settings, budget: FULL_WORK_LIMIT }
+    }
+
     /// The policy, if its mode lets Berth change anything.
     fn changing_policy(&self) -> Option<&'a Policy> {
         self.policy.filter(|policy| policy.mode.changes())
@@ -104,7 +111,7 @@ pub struct Decision {
     /// For the workload as it would be stored.
     pub assessment: Option<Assessment>,
     /// Deciding again with a larger budget could say more.
-    pub out_of_budget: bool,
+    pub out_of_work: bool,
     /// The placement rules and the strategy as they would be stored.
     pub rules: Rules,
     pub strategy: Strategy,
@@ -121,7 +128,7 @@ pub fn decide(request: &Request<'_>, context: &Context<'_>) -> Decision {
     } else if let Some(refusal) = denial::past_limit(request, context) {
         refusal
     } else {
-        let budget = Budget::new(context.budget);
+        let budget = WorkLimit::new(context.budget);
         let anticipated = intent::as_it_will_be_stored(request);
         let request = Request { workload: anticipated.as_ref().unwrap_or(request.workload), ..*request };
         resolve::resolve(&Judge::new(request, *context, &budget), &Intent::of(&request, context))
@@ -168,7 +175,7 @@ pub struct Detail {
 
 /// Pays for scores, which `decide` mostly does not.
 pub fn detail(request: &Request<'_>, context: &Context<'_>, decision: &Decision) -> Option<Detail> {
-    let budget = Budget::new(context.budget);
+    let budget = WorkLimit::new(context.budget);
     let judge = Judge::new(*request, *context, &budget);
     let mut outcome = judge.assess_as_is(&decision.rules, &decision.strategy).outcome;
     let obstacle = outcome.obstacle();

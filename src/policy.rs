@@ -2,6 +2,7 @@
 
 mod annotations;
 mod misplaced;
+mod namespace;
 mod relax;
 mod settings;
 mod tolerations;
@@ -12,13 +13,14 @@ use std::time::Duration;
 
 pub use annotations::is_policy_key;
 pub use misplaced::misplaced_labels;
-pub use relax::{Choices, Relaxable};
+pub use namespace::NamespacePolicy;
+pub use relax::{Relaxable, WorkloadOverrides};
 pub use settings::Settings;
 
 use crate::model::Text;
-use crate::model::affinity::Affinity;
 pub use crate::model::applied::Relax;
 use crate::model::labels::Labels;
+use crate::model::pod::affinity::Affinity;
 use crate::model::selector::{NodeTerm, Requirement};
 use crate::model::taint::{self, Toleration};
 
@@ -104,7 +106,7 @@ pub struct Problem {
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let stop = if self.detail.ends_with('?') { "" } else { "." };
-        write!(f, "annotation {}: {}{stop}", crate::model::wording::shortened(&self.key, 64), self.detail)?;
+        write!(f, "annotation {}: {}{stop}", crate::text::shortened(&self.key, 64), self.detail)?;
         self.example.map_or(Ok(()), |example| write!(f, " Example: {example}"))
     }
 }

@@ -2,6 +2,7 @@
 
 mod builder;
 mod catalog;
+mod coverage;
 mod nodes;
 mod pods;
 mod topology;
@@ -10,13 +11,14 @@ use std::sync::Arc;
 
 pub use builder::Builder;
 pub use catalog::Catalog;
+pub use coverage::Coverage;
 pub use nodes::{NodeId, NodeIndex, NodeSet};
 pub use pods::{Cohort, Load, Member, PodIndex, Scope};
 pub use topology::Topology;
 
 use crate::model::kind::Kind;
 use crate::model::node::Node;
-use crate::model::pod::Traits;
+use crate::model::pod::PodClass;
 use crate::model::version::Version;
 
 /// A node name's number, which stays the same while any node or pod has that name.
@@ -25,6 +27,8 @@ type Slot = u32;
 #[derive(Clone, Default)]
 pub struct Snapshot {
     pub version: Version,
+    /// When it was current, in Unix seconds. A plain dump does not say.
+    pub taken_at: Option<i64>,
     pub nodes: Arc<NodeIndex>,
     pub pods: PodIndex,
     pub catalog: Catalog,
@@ -46,8 +50,8 @@ impl Snapshot {
     }
 
     /// Waiting pods that the scheduler has promised a node.
-    pub fn nominated(&self) -> impl Iterator<Item = (NodeId, &Arc<Traits>)> {
-        self.pods.nominated().filter_map(|(slot, traits)| Some((self.nodes.in_slot(slot)?, traits)))
+    pub fn nominated(&self) -> impl Iterator<Item = (NodeId, &Arc<PodClass>)> {
+        self.pods.nominated().filter_map(|(slot, class)| Some((self.nodes.in_slot(slot)?, class)))
     }
 
     pub fn count(&self, kind: Kind) -> usize {
@@ -59,14 +63,14 @@ impl Snapshot {
     }
 
     /// The DaemonSet pods on a node, which a node like it would run too.
-    pub fn daemons_on(&self, node: NodeId) -> Vec<Arc<Traits>> {
-        let is_daemon = |traits: &&Arc<Traits>| matches!(traits.owner, Some((Kind::DaemonSet, _)));
+    pub fn daemons_on(&self, node: NodeId) -> Vec<Arc<PodClass>> {
+        let is_daemon = |class: &&Arc<PodClass>| matches!(class.owner, Some((Kind::DaemonSet, _)));
         self.load(node).residents.iter().filter(is_daemon).cloned().collect()
     }
 
     /// This cluster with more nodes. The pods given with each take up its room, but no selector finds them.
     #[must_use]
-    pub fn with_nodes(&self, added: Vec<(Node, Vec<Arc<Traits>>)>) -> Snapshot {
+    pub fn with_nodes(&self, added: Vec<(Node, Vec<Arc<PodClass>>)>) -> Snapshot {
         let mut grown = self.clone();
         let mut nodes: Vec<(Arc<Node>, Slot)> = self.nodes.entries().collect();
         nodes.extend(added.into_iter().map(|(node, residents)| (Arc::new(node), grown.pods.add_slot(residents))));

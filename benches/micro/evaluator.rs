@@ -4,10 +4,10 @@ use std::cell::LazyCell;
 use std::collections::HashMap;
 
 use berth::admission::{self, Endpoint, Review};
-use berth::decision::{Context, FULL_BUDGET, QUICK_BUDGET};
+use berth::decision::{Context, FULL_WORK_LIMIT, QUICK_WORK_LIMIT};
 use berth::model::Text;
-use berth::model::meta::Namespace;
-use berth::model::object::Record;
+use berth::model::namespace::Namespace;
+use berth::model::object::Cached;
 use berth::policy::{Policy, Settings};
 use berth::snapshot::Snapshot;
 use criterion::{BatchSize, Criterion, SamplingMode};
@@ -29,7 +29,7 @@ impl Server {
     fn of(world: World) -> Server {
         let (settings, mut namespaces) = (Settings::default(), HashMap::new());
         let objects = world.items().map(|item| cache::decode(&item)).inspect(|object| {
-            if let Some(Record::Namespace(namespace)) = &object.record {
+            if let Some(Cached::Namespace(namespace)) = &object.record {
                 namespaces.insert(namespace.name.clone(), (*namespace.clone(), Policy::of(namespace, &settings)));
             }
         });
@@ -42,8 +42,8 @@ impl Server {
         let (namespace, policy) = &self.namespaces[&review.namespace];
         let (policy, cluster, settings) = (policy.as_ref(), Some(&self.snapshot), &self.settings);
         let within = |budget| admission::answer(&review, &Context { namespace, policy, cluster, settings, budget });
-        let quick = within(QUICK_BUDGET);
-        if quick.out_of_budget { within(FULL_BUDGET) } else { quick }.encode(&review.uid).unwrap()
+        let quick = within(QUICK_WORK_LIMIT);
+        if quick.out_of_work { within(FULL_WORK_LIMIT) } else { quick }.encode(&review.uid).unwrap()
     }
 }
 

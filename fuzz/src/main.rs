@@ -4,14 +4,16 @@
 use std::sync::LazyLock;
 
 use berth::admission::{Answer, Endpoint, Review, answer};
-use berth::decision::{Context, QUICK_BUDGET};
+use berth::decision::{Context, QUICK_WORK_LIMIT};
 use berth::model::kind::Kind;
-use berth::model::meta::{APPLIED, Namespace};
+use berth::model::namespace::Namespace;
+use berth::model::meta::{APPLIED};
 use berth::model::object::Object;
 use berth::model::quantity::Quantity;
 use berth::model::selector::describe;
 use berth::model::workload::Workload;
-use berth::model::{selector_syntax, validate};
+use berth::model::selector_syntax;
+use berth::model::pod::validate;
 use berth::policy::{Policy, Settings};
 use berth::rewrite::escaped_pin;
 use berth::snapshot::{Builder, Snapshot};
@@ -76,7 +78,7 @@ fn review(body: &[u8], annotations: &[(&str, &str)]) {
         policy: policy.as_ref(),
         cluster: Some(&CLUSTER),
         settings: &settings,
-        budget: QUICK_BUDGET,
+        budget: QUICK_WORK_LIMIT,
     };
     let Answer { patch, warnings, .. } = answer(&review, &context);
     assert!(warnings.iter().all(|warning| warning.len() <= 256 && !warning.contains(char::is_control)));

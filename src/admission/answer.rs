@@ -4,12 +4,13 @@ use serde::Deserialize;
 
 use super::{Answer, Review, Subject};
 use crate::decision::{self, Context, Origin, Request};
-use crate::model::json::{self, Invalid};
+use crate::json::{self, Invalid};
 use crate::model::kind::Kind;
-use crate::model::meta::{self, Meta, Namespace};
-use crate::model::wording::warning_line;
+use crate::model::meta::{self, Meta};
+use crate::model::namespace::Namespace;
 use crate::model::workload::Workload;
 use crate::policy::misplaced_labels;
+use crate::text::warning_line;
 
 /// Decoded JSON can take a hundred times the room of its text, so its parts are limited as well as its bytes.
 const MOST_MAPS_AND_LISTS: usize = 40_000;
@@ -114,10 +115,10 @@ fn namespace(review: &Review, context: &Context) -> Result<Answer, Invalid> {
     }
     let (new, old) = (Namespace::from(new), old.map(Namespace::from));
     // Previewing every workload in it is never quick, so a quick answer only validates.
-    let cluster = context.cluster.filter(|_| context.budget > decision::QUICK_BUDGET);
+    let cluster = context.cluster.filter(|_| context.budget > decision::QUICK_WORK_LIMIT);
     let (denial, warnings) = decision::review_namespace(&new, old.as_ref(), &Context { cluster, ..*context });
-    let out_of_budget = denial.is_none() && old.is_some() && cluster.is_none() && context.cluster.is_some();
-    Ok(Answer { denial, warnings, out_of_budget, ..Answer::default() })
+    let out_of_work = denial.is_none() && old.is_some() && cluster.is_none() && context.cluster.is_some();
+    Ok(Answer { denial, warnings, out_of_work, ..Answer::default() })
 }
 
 /// Ask this of the old object: on a new one the API server drops the timestamp only after admission.

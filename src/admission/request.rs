@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::{API_VERSION, KIND};
 use crate::model::Text;
 use crate::model::kind::Kind;
-use crate::model::wording::{printable, quoted, shortened};
+use crate::text::{printable, quoted, shortened};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Endpoint {

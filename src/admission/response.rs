@@ -18,7 +18,7 @@ pub struct Answer {
     /// The object could not be read, so nothing was decided.
     pub unreadable: bool,
     /// Answering again with more budget would say more.
-    pub out_of_budget: bool,
+    pub out_of_work: bool,
 }
 
 impl From<Decision> for Answer {
@@ -30,7 +30,7 @@ impl From<Decision> for Answer {
             verdict: decision.assessment.map(|assessment| assessment.verdict.name()),
             relaxed: decision.relaxed,
             unreadable: false,
-            out_of_budget: decision.out_of_budget,
+            out_of_work: decision.out_of_work,
         }
     }
 }

@@ -8,10 +8,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use serde::de::{self, DeserializeOwned, Visitor};
 use serde_json::Value;
 
-use crate::model::json::Invalid;
+use crate::json::Invalid;
 use crate::model::kind::Kind;
-use crate::model::rules::{PREFERRED, REQUIRED};
-use crate::model::wording::{nearest, shortened};
+use crate::model::workload::rules::{PREFERRED, REQUIRED};
+use crate::text::{nearest, shortened};
 
 /// Fields that are often indented wrongly, and where they go.
 const HOMES: [(&[&str], &str); 11] = [
@@ -127,7 +127,7 @@ fn object(kind: Kind, api_version: &str) -> Option<Shape> {
         Kind::HorizontalPodAutoscaler => {
             with_spec!(autoscaling::v2::HorizontalPodAutoscaler, shape!(autoscaling::v2::HorizontalPodAutoscalerSpec))
         }
-        Kind::Service | Kind::ReplicaSet | Kind::ControllerRevision => return None,
+        _ => return None,
     })
 }
 

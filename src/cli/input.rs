@@ -15,8 +15,8 @@ use std::{fmt, fs};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::parallel;
-use crate::model::json::Invalid;
-use crate::model::wording::printable;
+use crate::json::Invalid;
+use crate::text::printable;
 pub use piece::Entry;
 use piece::Piece;
 use split::Splitter;

@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 
 use super::input::{self, Fault};
-use crate::decision::{Context, FULL_BUDGET};
-use crate::model::meta::Namespace;
-use crate::model::wording::{nearest, quoted};
-use crate::policy::{Policy, Settings};
+use crate::model::namespace::Namespace;
+use crate::policy::Settings;
 use crate::snapshot::Snapshot;
+use crate::text::{nearest, quoted};
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "judging")]
@@ -28,24 +27,6 @@ impl Args {
 pub fn settings(path: Option<&Path>) -> Result<Settings> {
     let Some(path) = path else { return Ok(Settings::default()) };
     Ok(Settings::parse(&input::text(path)?).map_err(|fault| Fault::of_file(path, fault))?)
-}
-
-pub struct Home {
-    pub namespace: Namespace,
-    pub policy: Option<Policy>,
-}
-
-impl Home {
-    /// A namespace that the cluster lacks is taken for a new one.
-    pub fn of(name: &str, cluster: &Snapshot, settings: &Settings) -> Home {
-        let namespace = cluster.catalog.get::<Namespace>("", name).cloned().unwrap_or_else(|| Namespace::named(name));
-        Home { policy: Policy::of(&namespace, settings), namespace }
-    }
-
-    pub fn context<'a>(&'a self, cluster: &'a Snapshot, settings: &'a Settings) -> Context<'a> {
-        let Home { namespace, policy } = self;
-        Context { namespace, policy: policy.as_ref(), cluster: Some(cluster), settings, budget: FULL_BUDGET }
-    }
 }
 
 /// Fails for a name that is neither a namespace nor the home of a workload.

@@ -7,13 +7,13 @@ use serde_json::Value;
 
 use super::input::{self, Entry, Fault, Input, Kinds};
 use super::{fields, source, terminal};
-use crate::model::json::{self, Invalid};
+use crate::json::{self, Invalid};
 use crate::model::kind::Kind;
 use crate::model::object::Object;
-use crate::model::validate;
+use crate::model::pod::validate;
 use crate::model::version::Version;
-use crate::model::wording::{counted, nearest, quoted};
 use crate::model::workload::Workload;
+use crate::text::{counted, nearest, quoted};
 
 pub struct Manifest {
     /// `None` for a kind that Berth does not read.

@@ -7,9 +7,9 @@ use anstyle::Style;
 
 use super::terminal::{BAD, BOLD, DIM, DOUBTFUL, GOOD, PLAIN, Page, padded, paint};
 use crate::model::kind::Kind;
-use crate::model::wording::counted;
 use crate::model::workload::Workload;
-use crate::placement::{Assessment, Verdict};
+use crate::simulate::{Assessment, Verdict};
+use crate::text::counted;
 
 /// Like `Deployment shop/web`.
 pub fn title(workload: &Workload) -> String {

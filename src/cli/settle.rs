@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use crate::decision::Detail;
 use crate::model::kind::Kind;
-use crate::model::limits::Quota;
-use crate::model::object::{Key, Object, Record};
+use crate::model::object::{Cached, Key, Object};
 use crate::model::pod::{Pod, PodId, State};
 use crate::model::quantity::Quantity;
+use crate::model::quota::Quota;
 use crate::model::workload::Workload;
-use crate::placement::{Aftermath, Assessment, own_cohorts};
+use crate::simulate::{Aftermath, Assessment, own_cohorts};
 use crate::snapshot::{Builder, Snapshot};
 
 /// `cluster` is what `detail` was judged on. `turn` differs from call to call, and tells the new pods apart.
@@ -19,14 +19,14 @@ pub fn settle(workload: &Workload, detail: &Detail, cluster: &Snapshot, builder:
     superseded.iter().chain(gone.iter().map(|pod| &pod.id)).for_each(|id| builder.remove_pod(*id));
     nodes.iter().for_each(|node| builder.apply(node.clone().into()));
     volumes.iter().for_each(|volume| builder.apply(volume.clone().into()));
-    for (number, (traits, node)) in started.iter().enumerate() {
-        let id = PodId::of(&traits.namespace, &format!("{turn}/{number}"));
-        builder.set_pod(Pod { id, traits: traits.clone(), node: node.clone(), state: State::Ready });
+    for (number, (class, node)) in started.iter().enumerate() {
+        let id = PodId::of(&class.namespace, &format!("{turn}/{number}"));
+        builder.set_pod(Pod { id, class: class.clone(), node: node.clone(), state: State::Ready });
     }
 
     let namespace = &workload.meta.namespace;
-    let more = started.iter().filter(|(traits, _)| traits.namespace == namespace).count();
-    let fewer = superseded.len() + gone.iter().filter(|pod| pod.traits.namespace == namespace).count();
+    let more = started.iter().filter(|(class, _)| class.namespace == namespace).count();
+    let fewer = superseded.len() + gone.iter().filter(|pod| pod.class.namespace == namespace).count();
     for quota in cluster.catalog.within::<Quota>(namespace).filter(|_| more + fewer > 0) {
         builder.apply(recounted(quota, more as i64 - fewer as i64));
     }
@@ -39,7 +39,7 @@ fn superseded(workload: &Workload, detail: &Detail, cluster: &Snapshot) -> Vec<P
     let started: HashSet<u64> = detail.layout.aftermath.started.iter().filter_map(|(pod, _)| pod.ordinal()).collect();
     let mut superseded = Vec::new();
     for cohort in own_cohorts(workload, cluster) {
-        let has_started = cohort.traits.ordinal().is_some_and(|ordinal| started.contains(&ordinal));
+        let has_started = cohort.class.ordinal().is_some_and(|ordinal| started.contains(&ordinal));
         for member in cohort.members.iter().filter(|member| !member.state.is_bound()) {
             if missing == 0 || has_started {
                 superseded.push(member.id);
@@ -61,5 +61,5 @@ fn recounted(quota: &Quota, more_pods: i64) -> Object {
         .values_mut()
         .for_each(|used| *used = Quantity::from_units(used.units().saturating_add(more_pods)));
     let key = Key::new(Kind::ResourceQuota, &quota.metadata.namespace, &quota.metadata.name);
-    Object { key, record: Some(Record::ResourceQuota(quota.into())) }
+    Object { key, record: Some(Cached::ResourceQuota(quota.into())) }
 }

@@ -11,13 +11,13 @@ use tokio::runtime::Runtime;
 use super::input::{Entry, Fault, Input};
 use super::terminal::{self, Progress};
 use crate::cluster::{self, Client, Listing};
+use crate::json::Invalid;
 use crate::model::Text;
-use crate::model::json::Invalid;
 use crate::model::kind::Kind;
 use crate::model::object::Object;
 use crate::model::version::Version;
-use crate::model::wording::quoted;
 use crate::snapshot::Builder;
+use crate::text::quoted;
 
 /// The ConfigMap that opens a saved List. As an item it survives tools that reorder or convert the file.
 const HEADER: &str = "berth-snapshot";
@@ -156,6 +156,7 @@ impl Source {
                 Ok(())
             },
         )?;
+        builder.cover_kinds_held();
         Ok(builder)
     }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anstyle::{AnsiColor, Style};
 use textwrap::{Options, WordSplitter};
 
-use crate::model::wording::printable;
+use crate::text::printable;
 
 pub const WIDTH: usize = 80;
 

@@ -4,15 +4,17 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, bail};
 
-use super::judging::{self, Home};
+use super::judging;
+use crate::model::Text;
 use crate::model::kind::Kind;
 use crate::model::meta::PREFIX;
 use crate::model::object::{Key, Object};
 use crate::model::pod::{Pod, PodId, State};
-use crate::model::wording::quoted;
-use crate::model::{Text, selector_syntax};
+use crate::model::selector_syntax;
+use crate::policy::NamespacePolicy;
 use crate::policy::{self, Policy, Settings};
 use crate::snapshot::{Builder, NodeIndex, NodeSet, Snapshot};
+use crate::text::quoted;
 
 /// The most nodes that Kubernetes supports.
 const MOST_ADDED: usize = 5000;
@@ -102,7 +104,7 @@ impl Annotation {
     fn apply(&self, builder: &mut Builder, settings: &Settings) -> Result<()> {
         let cluster = builder.freeze();
         judging::require_namespace(&self.namespace, &cluster).context("--annotate")?;
-        let mut namespace = Home::of(&self.namespace, &cluster, settings).namespace;
+        let mut namespace = NamespacePolicy::named(&self.namespace, &cluster, settings).namespace;
         match &self.value {
             Some(value) => namespace.annotations.insert(self.key.clone(), value.clone()),
             None => namespace.annotations.remove(&self.key),
@@ -125,9 +127,9 @@ impl Twins {
             // No real node has a `+` in its name.
             let name = format!("{}{}{number}", self.like, "+".repeat(batch + 1));
             builder.apply(Object::from(before.nodes[model].twin(&name)));
-            for (at, traits) in daemons.iter().enumerate() {
-                let id = PodId::of(&traits.namespace, &format!("{name}/{at}"));
-                builder.set_pod(Pod { id, traits: traits.clone(), node: name.as_str().into(), state: State::Ready });
+            for (at, class) in daemons.iter().enumerate() {
+                let id = PodId::of(&class.namespace, &format!("{name}/{at}"));
+                builder.set_pod(Pod { id, class: class.clone(), node: name.as_str().into(), state: State::Ready });
             }
         }
         Ok(())
@@ -165,7 +167,7 @@ fn remove(gone: &NodeSet, builder: &mut Builder, before: &Snapshot) -> Vec<Pod> 
             if let Some(node) = before.node_of(member).filter(|node| gone.contains(*node)) {
                 builder.remove_pod(member.id);
                 let node = before.nodes[node].name.clone();
-                displaced.push(Pod { id: member.id, traits: cohort.traits.clone(), node, state: member.state });
+                displaced.push(Pod { id: member.id, class: cohort.class.clone(), node, state: member.state });
             }
         }
     }

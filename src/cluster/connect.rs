@@ -16,7 +16,7 @@ use tower::buffer::BufferLayer;
 use tower::util::MapRequestLayer;
 
 use super::error::{Error, described};
-use crate::model::wording::{printable, quoted};
+use crate::text::{printable, quoted};
 
 /// The same as in kube's own client.
 const MOST_QUEUED_REQUESTS: usize = 1024;

@@ -4,7 +4,7 @@ use std::error::Error as StdError;
 
 use kube::core::Status;
 
-use crate::model::wording::{printable, shortened};
+use crate::text::{printable, shortened};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -15,27 +15,19 @@ use super::list::Listing;
 use super::publisher::Update;
 use crate::model::Text;
 use crate::model::kind::Kind;
-use crate::model::meta::Namespace;
+use crate::model::namespace::Namespace;
 use crate::model::object::{Cataloged, Object};
 use crate::model::version::Version;
-use crate::model::wording::quoted;
-use crate::policy::{Policy, Settings};
+use crate::policy::{NamespacePolicy, Settings};
 use crate::snapshot::Snapshot;
+use crate::text::quoted;
 
 /// Covers the time from a write's admission to its watch event.
 const DOUBT_TIME: Duration = Duration::from_secs(2);
 const MOST_DOUBTS: usize = 1024;
 const READS_AT_ONCE: usize = 16;
 
-/// A namespace and what it asks for.
-#[derive(Debug, Default)]
-pub struct Tenant {
-    pub namespace: Namespace,
-    /// `None` if it did not opt in.
-    pub policy: Option<Policy>,
-}
-
-type ByName = imbl::HashMap<Text, Arc<Tenant>>;
+type ByName = imbl::HashMap<Text, Arc<NamespacePolicy>>;
 
 pub struct Namespaces {
     /// `None` for a cluster that never changes.
@@ -57,7 +49,7 @@ impl Namespaces {
 
     pub(super) fn fixed(snapshot: &Snapshot, settings: Arc<Settings>) -> Namespaces {
         let namespaces = Namespaces::new(None, settings);
-        let all = snapshot.catalog.within::<Namespace>("").map(|one| (one.name.clone(), namespaces.tenant(one)));
+        let all = snapshot.catalog.within::<Namespace>("").map(|one| (one.name.clone(), namespaces.policy(one)));
         namespaces.known.store(Arc::new(all.collect()));
         namespaces
     }
@@ -79,22 +71,22 @@ impl Namespaces {
     }
 
     /// What the watch last said, without asking anyone.
-    pub fn last_known(&self, name: &str) -> Option<Arc<Tenant>> {
+    pub fn last_known(&self, name: &str) -> Option<Arc<NamespacePolicy>> {
         self.known.load().get(name).cloned()
     }
 
     /// Asks the API server only if the watch may be behind. One that does not exist has no policy.
-    pub async fn get(&self, name: &str, limit: Duration) -> Result<Arc<Tenant>, Error> {
+    pub async fn get(&self, name: &str, limit: Duration) -> Result<Arc<NamespacePolicy>, Error> {
         let is_trusted = self.is_watched.load(Ordering::Acquire) && !self.is_doubted(name);
         match self.last_known(name) {
-            Some(tenant) if is_trusted => Ok(tenant),
+            Some(policy) if is_trusted => Ok(policy),
             known => self.read(name, limit).await.or_else(|error| known.ok_or(error)),
         }
     }
 
     /// Asks the API server, if there is one.
-    pub async fn read(&self, name: &str, limit: Duration) -> Result<Arc<Tenant>, Error> {
-        let missing = || self.tenant(&Namespace::named(name));
+    pub async fn read(&self, name: &str, limit: Duration) -> Result<Arc<NamespacePolicy>, Error> {
+        let missing = || self.policy(&Namespace::named(name));
         let Some(client) = &self.client else { return Ok(self.last_known(name).unwrap_or_else(missing)) };
         let action = || format!("get namespace {}", quoted(name));
         let read = async {
@@ -108,7 +100,7 @@ impl Namespaces {
         };
         let object = Object::decode(Kind::Namespace, &text, "", Version::default());
         let record = object.map_err(|fault| Error::failed(action(), &fault))?.record;
-        Ok(record.as_ref().and_then(Namespace::within).map_or_else(missing, |namespace| self.tenant(namespace)))
+        Ok(record.as_ref().and_then(Namespace::within).map_or_else(missing, |namespace| self.policy(namespace)))
     }
 
     /// The namespace is about to change, and its next workload may arrive before the watch event does.
@@ -146,14 +138,14 @@ impl Namespaces {
     fn apply(&self, objects: &[Object], by_name: &mut ByName) {
         for Object { key, record } in objects {
             match record.as_ref().and_then(Namespace::within) {
-                Some(namespace) => by_name.insert(key.name.clone(), self.tenant(namespace)),
+                Some(namespace) => by_name.insert(key.name.clone(), self.policy(namespace)),
                 None => by_name.remove(&key.name),
             };
         }
     }
 
-    fn tenant(&self, namespace: &Namespace) -> Arc<Tenant> {
-        Arc::new(Tenant { policy: Policy::of(namespace, &self.settings), namespace: namespace.clone() })
+    fn policy(&self, namespace: &Namespace) -> Arc<NamespacePolicy> {
+        Arc::new(NamespacePolicy::new(namespace.clone(), &self.settings))
     }
 }
 

@@ -15,10 +15,10 @@ use super::call::send;
 use super::error::Error;
 use super::list::Listing;
 use super::watch::Identity;
-use crate::model::digest::Digest;
 use crate::model::object::Key;
-use crate::model::wording::shortened;
 use crate::model::workload::Workload;
+use crate::model::workload::digest::Digest;
+use crate::text::shortened;
 
 const FIELD_MANAGER: &str = "berth";
 const CONTROLLER: &str = "berth.dev/berth";

@@ -5,10 +5,10 @@ use super::intent::{Intent, Relation};
 use super::judge::Judge;
 use super::relax::{Attempt, Search};
 use crate::model::applied::RelaxedRule;
-use crate::model::strategy::Strategy;
-use crate::placement::{Assessment, Verdict};
+use crate::model::workload::strategy::Strategy;
 use crate::policy::{Policy, Relax, Relaxable};
 use crate::rewrite::{Draft, Relaxation};
+use crate::simulate::{Assessment, Verdict};
 
 pub struct Solution<'j> {
     pub chosen: Attempt<'j>,

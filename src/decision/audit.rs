@@ -6,8 +6,8 @@ use crate::model::applied::Applied;
 use crate::model::kind::Kind;
 use crate::model::labels::ZONE;
 use crate::model::workload::Workload;
-use crate::placement::{Rollout, own_cohorts};
 use crate::policy::Relax;
+use crate::simulate::{Rollout, own_cohorts};
 use crate::snapshot::{NodeId, Snapshot};
 
 pub struct Audit {
@@ -69,7 +69,7 @@ pub fn audit(stored: &Workload, context: &Context<'_>) -> Audit {
     }
     if let Some(cluster) = context.cluster {
         let mut cohorts = own_cohorts(stored, cluster);
-        cohorts.retain(|cohort| !cohort.traits.terminating);
+        cohorts.retain(|cohort| !cohort.class.terminating);
         let nodes: Vec<NodeId> = cohorts.iter().flat_map(|cohort| cluster.nodes_of(cohort)).collect();
         audit.pending =
             cohorts.iter().flat_map(|cohort| &cohort.members).filter(|member| !member.state.is_bound()).count();

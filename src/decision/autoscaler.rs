@@ -7,10 +7,10 @@ use super::intent::Intent;
 use super::judge::{Judge, Judged};
 use super::relax::{Attempt, Search};
 use crate::model::applied::RelaxedRule;
-use crate::model::limits::Autoscaler;
-use crate::placement::{Assessment, Proposal, Verdict};
+use crate::model::hpa::Hpa;
 use crate::policy::Relax;
 use crate::rewrite::Relaxation;
+use crate::simulate::{Assessment, Proposal, Verdict};
 
 const BY_HAND: &str = "Lower maxReplicas, or add nodes.";
 
@@ -23,12 +23,8 @@ pub struct Sizing {
 
 fn maximum(judge: &Judge<'_>) -> Option<u64> {
     let workload = judge.workload();
-    let autoscalers = judge
-        .context
-        .cluster?
-        .catalog
-        .within::<Autoscaler>(&workload.meta.namespace)
-        .map(|autoscaler| &autoscaler.spec);
+    let autoscalers =
+        judge.context.cluster?.catalog.within::<Hpa>(&workload.meta.namespace).map(|autoscaler| &autoscaler.spec);
     let own = autoscalers.filter(|spec| {
         spec.scale_target_ref.name == workload.meta.name && spec.scale_target_ref.kind == workload.kind.name()
     });

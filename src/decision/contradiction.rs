@@ -1,6 +1,6 @@
 //! Node rules that no node could ever meet, whatever its labels.
 
-use crate::model::pod_spec::PodSpec;
+use crate::model::pod::spec::PodSpec;
 use crate::model::selector::{self, NodeTerm, Operator, Requirement};
 use crate::policy::Policy;
 
@@ -45,7 +45,7 @@ fn clash<'t>(left: &'t NodeTerm, right: &'t NodeTerm) -> Option<(&'t Requirement
 fn excludes(a: &Requirement, b: &Requirement) -> bool {
     match (a.operator, b.operator) {
         (Operator::In, _) => {
-            !b.is_spoiled() && a.values.len() <= 256 && a.values.iter().all(|value| !b.accepts(Some(value)))
+            !b.is_unparsable() && a.values.len() <= 256 && a.values.iter().all(|value| !b.accepts(Some(value)))
         }
         (Operator::DoesNotExist, _) => !b.accepts(None),
         (Operator::Gt, Operator::Lt) => {

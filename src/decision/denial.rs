@@ -6,11 +6,11 @@ use super::intent::{Intent, Relation};
 use super::judge::Judge;
 use super::rollback::returns_to_earlier_revision;
 use super::{Context, Decision, MOST_RULES, Origin, Request};
-use crate::model::pod_spec::PodSpec;
-use crate::model::rules::{Field, Rules};
-use crate::placement::{Assessment, Verdict};
+use crate::model::pod::spec::PodSpec;
+use crate::model::workload::rules::{Field, Rules};
 use crate::policy::{Mode, Policy};
 use crate::rewrite::escaped_pin;
+use crate::simulate::{Assessment, Verdict};
 
 /// The malformed annotations of the namespace and of the workload.
 pub fn problems(judge: &Judge<'_>) -> Vec<String> {

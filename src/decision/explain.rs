@@ -7,9 +7,9 @@ use super::judge::{Judge, Judged};
 use super::{Origin, remedy};
 use crate::model::applied::RelaxedRule;
 use crate::model::labels::{HOSTNAME, REGION, ZONE};
-use crate::model::wording::{WARNING_BYTES, counted};
-use crate::placement::{Assessment, Obstacle, Revision, Rollout, Verdict};
 use crate::policy::Relax;
+use crate::simulate::{Assessment, Obstacle, Revision, Rollout, Verdict};
+use crate::text::{WARNING_BYTES, counted};
 
 pub struct Report {
     /// Its `rollout` is the next one's when this write starts none.
@@ -55,7 +55,7 @@ pub fn report(judge: &Judge<'_>, intent: &Intent, mut judged: Judged<'_>) -> Rep
             };
             let why = obstacle.as_ref().map(describe).unwrap_or_default();
             let what = format!("{grown}{} {why}", headline(judge, &report.assessment));
-            if !report.assessment.is_chancy && !advice.is_temporary {
+            if !report.assessment.depends_on_chance && !advice.is_temporary {
                 report.certain_failure = Some(format!("{what} {}", advice.text).trim_end().into());
             }
             report.warnings.extend(in_lines(what, advice.text));
@@ -93,7 +93,7 @@ fn foresee_next_rollout(judge: &Judge<'_>, judged: Judged<'_>, report: &mut Repo
     match remedy::for_next_rollout(judge, &judged.proposal) {
         remedy::Next::BerthRaisesTheLimit => report.assessment.rollout = Rollout::Completes,
         remedy::Next::Advice(advice) => {
-            let will = if next.assessment.is_chancy { "may" } else { "will" };
+            let will = if next.assessment.depends_on_chance { "may" } else { "will" };
             let why = next.obstacle().as_ref().map(describe).unwrap_or_default();
             report.warnings.extend(in_lines(
                 format!("its next rollout {will} stall, with no room for a new pod beside the old ones. {why}"),
@@ -108,7 +108,7 @@ fn headline(judge: &Judge<'_>, assessment: &Assessment) -> String {
     let noun = if judge.workload().kind.is_replicated() { "replicas" } else { "pods" };
     let only = if *placed == 0 { "" } else { "only " };
     let about = if assessment.may_vary && *placed > 0 { "about " } else { "" };
-    match (assessment.is_rollout, assessment.is_chancy) {
+    match (assessment.is_rollout, assessment.depends_on_chance) {
         (true, false) if placed >= replicas => "this rollout will stall.".into(),
         (true, false) => format!("this rollout will stall with {about}{placed} of {replicas} new {noun} running."),
         (true, true) => format!(
@@ -166,7 +166,7 @@ pub fn relaxations(solution: &Solution<'_>) -> Vec<String> {
     match for_replicas.as_slice() {
         [] => {}
         [RelaxedRule { rule: Relax::AntiAffinity, topology_key, .. }]
-            if !strict.is_rollout && !strict.is_chancy && strict.placed > 0 =>
+            if !strict.is_rollout && !strict.depends_on_chance && strict.placed > 0 =>
         {
             let domain = match topology_key.as_str() {
                 HOSTNAME => "node",

@@ -2,16 +2,17 @@
 
 use super::Origin;
 use super::judge::Judge;
-use crate::model::affinity::{PodTerm, Spread};
+use crate::model::Text;
 use crate::model::labels::{BETA_REGION, BETA_ZONE, HOSTNAME, REGION, ZONE};
-use crate::model::pod_spec::PodSpec;
+use crate::model::meta;
+use crate::model::pod::affinity::{PodTerm, Spread};
+use crate::model::pod::spec::PodSpec;
 use crate::model::selector::{self, Operator, Requirement};
 use crate::model::taint::{self, TolerationOperator};
-use crate::model::wording::{nearest, quoted};
-use crate::model::{Text, meta};
-use crate::placement::eligible_nodes;
-use crate::policy::{Choices, misplaced_labels};
+use crate::policy::{WorkloadOverrides, misplaced_labels};
+use crate::simulate::eligible_nodes;
 use crate::snapshot::{NodeIndex, Snapshot};
+use crate::text::{nearest, quoted};
 
 /// Each check looks at this many entries at most.
 const MOST_CHECKED: usize = 64;
@@ -72,10 +73,11 @@ fn unknown_annotations(judge: &Judge<'_>) -> Vec<String> {
     let keys =
         judge.workload().meta.annotations.iter().flat_map(|all| all.keys()).filter(|key| key.starts_with(meta::PREFIX));
     let is_known = |key: &str| {
-        Choices::KEYS.contains(&key) || [meta::APPLIED, meta::REPAIR_REQUESTED, meta::TEMPLATE_DIGEST].contains(&key)
+        WorkloadOverrides::KEYS.contains(&key)
+            || [meta::APPLIED, meta::REPAIR_REQUESTED, meta::TEMPLATE_DIGEST].contains(&key)
     };
     let finding = |key: &Text| {
-        let meant = Choices::KEYS
+        let meant = WorkloadOverrides::KEYS
             .into_iter()
             .find(|known| nearest(&key[meta::PREFIX.len()..], [&known[meta::PREFIX.len()..]]).is_some());
         format!("the annotation {} has no effect on a workload.{}", quoted(key), suggestion(meant))
@@ -95,7 +97,7 @@ fn misplaced_choices(judge: &Judge<'_>) -> Vec<String> {
     let finding = |key| {
         format!("{key} has no effect as a label or in the pod template. Put it in the workload's own annotations.")
     };
-    Choices::KEYS.into_iter().filter(is_misplaced).map(finding).collect()
+    WorkloadOverrides::KEYS.into_iter().filter(is_misplaced).map(finding).collect()
 }
 
 fn avoids_everyone_else(judge: &Judge<'_>, spec: &PodSpec) -> Option<String> {
@@ -253,8 +255,8 @@ fn free_to_pile_up(judge: &Judge<'_>, spec: &PodSpec) -> Option<String> {
     }
     let has_rule =
         spec.affinity.pod_anti_affinity.terms().next().is_some() || !spec.topology_spread_constraints.is_empty();
-    let pod = crate::placement::admit(workload, spec, "any", judge.context.cluster?).ok()?;
-    (!has_rule && pod.traits.footprint.is_best_effort() && pod.traits.footprint.ports.is_empty()).then(|| {
+    let pod = crate::simulate::admit(workload, spec, "any", judge.context.cluster?).ok()?;
+    (!has_rule && pod.class.footprint.is_best_effort() && pod.class.footprint.ports.is_empty()).then(|| {
         format!("{} replicas have no requests and no rule to keep them apart, so they can crowd one node. Add requests, or anti-affinity.", workload.replicas())
     })
 }

@@ -7,10 +7,10 @@ use super::{Context, Origin, Request};
 use crate::model::applied::{Applied, Authorship, Change, authors_rules, marks, take_out};
 use crate::model::kind::Kind;
 use crate::model::meta::APPLIED;
-use crate::model::rules::Rules;
-use crate::model::strategy::Strategy;
-use crate::model::validate;
+use crate::model::pod::validate;
 use crate::model::workload::Workload;
+use crate::model::workload::rules::Rules;
+use crate::model::workload::strategy::Strategy;
 use crate::rewrite::escaped_pin;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,19 +2,19 @@
 
 use super::{Context, Origin, Request};
 use crate::model::applied::Applied;
-use crate::model::pod_spec::PodSpec;
-use crate::model::rules::Rules;
-use crate::model::strategy::Strategy;
+use crate::model::pod::spec::PodSpec;
 use crate::model::workload::Workload;
-use crate::placement::{Assessment, Budget, Evaluator, Outcome, Proposal, Revision, Subject};
-use crate::policy::{Choices, Mode, Policy, Relaxable};
+use crate::model::workload::rules::Rules;
+use crate::model::workload::strategy::Strategy;
+use crate::policy::{Mode, Policy, Relaxable, WorkloadOverrides};
 use crate::rewrite::Target;
+use crate::simulate::{Assessment, Evaluator, LiveWorkload, Outcome, Proposal, Revision, WorkLimit};
 
 pub struct Judge<'a> {
     pub request: Request<'a>,
     pub context: Context<'a>,
-    pub choices: Choices,
-    pub budget: &'a Budget,
+    pub choices: WorkloadOverrides,
+    pub budget: &'a WorkLimit,
     pub evaluator: Option<Evaluator<'a>>,
 }
 
@@ -31,14 +31,14 @@ impl Judged<'_> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(request: Request<'a>, context: Context<'a>, budget: &'a Budget) -> Self {
+    pub fn new(request: Request<'a>, context: Context<'a>, budget: &'a WorkLimit) -> Self {
         // A Job's pods wait their turn, and a DaemonSet's have no choice of node.
         let allowed = context
             .policy
             .filter(|_| request.workload.kind.is_replicated())
             .map_or(Relaxable::NONE, |policy| policy.relax);
         let evaluator = context.cluster.map(|cluster| Evaluator::new(cluster, &context.settings.elastic_pools, budget));
-        Judge { request, context, choices: Choices::of(&request.workload.meta, allowed), budget, evaluator }
+        Judge { request, context, choices: WorkloadOverrides::of(&request.workload.meta, allowed), budget, evaluator }
     }
 
     pub fn workload(&self) -> &'a Workload {
@@ -66,16 +66,16 @@ impl<'a> Judge<'a> {
         Target { workload: self.workload(), policy, skip: self.choices.skip, cluster: self.context.cluster, precedent }
     }
 
-    pub fn subject(&self) -> Subject<'a> {
+    pub fn subject(&self) -> LiveWorkload<'a> {
         let Request { workload, stored, origin } = self.request;
         // Pods left under the name of a workload that is being created belong to one that was deleted.
         let starts_afresh = stored.is_none() && matches!(origin, Origin::Admission { .. });
-        Subject { workload, stored, namespace: self.context.namespace, starts_afresh }
+        LiveWorkload { workload, stored, namespace: self.context.namespace, starts_afresh }
     }
 
     /// As if the workload had no pods yet.
-    pub fn without_pods(&self) -> Subject<'a> {
-        Subject { starts_afresh: true, ..self.subject() }
+    pub fn without_pods(&self) -> LiveWorkload<'a> {
+        LiveWorkload { starts_afresh: true, ..self.subject() }
     }
 
     pub fn spec_with(&self, rules: &Rules) -> PodSpec {
@@ -94,9 +94,9 @@ impl<'a> Judge<'a> {
         }
     }
 
-    pub fn outcome(&self, subject: Subject<'a>, proposal: &Proposal) -> Outcome<'_> {
+    pub fn outcome(&self, subject: LiveWorkload<'a>, proposal: &Proposal) -> Outcome<'_> {
         match &self.evaluator {
-            Some(_) if self.budget.is_spent() => Outcome::unknown(Assessment::out_of_budget(proposal.replicas)),
+            Some(_) if self.budget.is_spent() => Outcome::unknown(Assessment::out_of_work(proposal.replicas)),
             Some(evaluator) => evaluator.assess(subject, proposal),
             None => {
                 Outcome::unknown(Assessment::unknown(proposal.replicas, "Berth's view of the cluster is not current"))

@@ -1,10 +1,10 @@
 //! A write to a Namespace: refuses a bad annotation, and says what a good one will do to the workloads there.
 
 use super::{Context, Decision, as_warnings, at_restart};
-use crate::model::meta::Namespace;
-use crate::model::wording::{counted, printable};
-use crate::placement::Verdict;
+use crate::model::namespace::Namespace;
 use crate::policy::{Mode, Policy, Problem, misplaced_labels};
+use crate::simulate::Verdict;
+use crate::text::{counted, printable};
 
 const MOST_PREVIEWED: usize = 500;
 const MOST_NAMED: usize = 5;

@@ -4,14 +4,14 @@ use json_patch::jsonptr::PointerBuf;
 use json_patch::{Patch, PatchOperation, RemoveOperation};
 use serde_json::{Value, json};
 
+use crate::json;
 use crate::model::applied::marks::Mark;
 use crate::model::applied::{Applied, has_same_list_key, marks, stale_claims};
-use crate::model::json;
 use crate::model::meta::APPLIED;
-use crate::model::rules::{Field, Rules, TOP_LEVEL};
-use crate::model::strategy::{MAX_UNAVAILABLE, Strategy};
-use crate::model::validate;
+use crate::model::pod::validate;
 use crate::model::workload::Workload;
+use crate::model::workload::rules::{Field, Rules, TOP_LEVEL};
+use crate::model::workload::strategy::{MAX_UNAVAILABLE, Strategy};
 
 /// The API server's limit on an object's annotations.
 const MOST_ANNOTATION_BYTES: usize = 256 << 10;

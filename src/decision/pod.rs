@@ -6,15 +6,15 @@ use crate::model::applied::{Applied, Authorship, Change, marks, take_out};
 use crate::model::classes::RuntimeClass;
 use crate::model::kind::Kind;
 use crate::model::meta::APPLIED;
-use crate::model::rules::{Field, Rules};
 use crate::model::selector;
-use crate::model::stored::StoredRevision;
 use crate::model::taint::{self, Effect, Toleration};
-use crate::model::wording::{printable, quoted};
 use crate::model::workload::Workload;
-use crate::policy::{Choices, Policy, Relaxable};
+use crate::model::workload::rules::{Field, Rules};
+use crate::model::workload::stored::StoredRevision;
+use crate::policy::{Policy, Relaxable, WorkloadOverrides};
 use crate::rewrite::{Rewritten, confine, escaped_pin};
 use crate::snapshot::Snapshot;
+use crate::text::{printable, quoted};
 
 /// Today's pins in place of those that `records` tell of.
 pub fn repinned(rules: &Rules, records: &[Applied], policy: &Policy, skip: bool) -> Rewritten {
@@ -38,7 +38,7 @@ pub fn mutate(pod: &Workload, context: &Context<'_>) -> Decision {
         return Decision::default();
     }
     let (records, owner) = context.cluster.map(|cluster| lineage(pod, cluster)).unwrap_or_default();
-    let skip = Choices::of(&owner.as_ref().unwrap_or(pod).meta, Relaxable::NONE).skip;
+    let skip = WorkloadOverrides::of(&owner.as_ref().unwrap_or(pod).meta, Relaxable::NONE).skip;
     let Rewritten { rules, notes, .. } = repinned(&pod.rules, &records, policy, skip);
     let rules = if rules.means_the_same(&pod.rules) { pod.rules.clone() } else { rules };
     let edit = Edit {

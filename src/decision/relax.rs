@@ -3,12 +3,12 @@
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::judge::{Judge, Judged};
+use crate::model::disruption::DisruptionBudget;
 use crate::model::kind::Kind;
-use crate::model::limits::DisruptionBudget;
-use crate::model::strategy::Strategy;
-use crate::placement::{Assessment, Proposal, Subject, Verdict};
+use crate::model::workload::strategy::Strategy;
 use crate::policy::Relax;
 use crate::rewrite::{Draft, Relaxation, Rewritten, Target};
+use crate::simulate::{Assessment, LiveWorkload, Proposal, Verdict};
 
 /// With more rules than this, they are dropped one by one instead of tried in every combination.
 const EXHAUSTIVE: usize = 5;
@@ -26,7 +26,7 @@ pub struct Attempt<'j> {
 pub struct Search<'j, 'a> {
     pub draft: &'j Draft<'j>,
     pub target: &'j Target<'j>,
-    pub subject: Subject<'a>,
+    pub subject: LiveWorkload<'a>,
     pub strategy: &'j Strategy,
     pub replicas: u64,
 }

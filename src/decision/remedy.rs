@@ -10,15 +10,15 @@ use super::relax::{Search, least, least_unavailable, most_unavailable, with_unav
 use super::{Origin, Request};
 use crate::model::applied::RelaxedRule;
 use crate::model::kind::Kind;
-use crate::model::pod_spec::PodSpec;
+use crate::model::pod::spec::PodSpec;
 use crate::model::quantity::Quantity;
 use crate::model::resources::{self, CPU};
-use crate::model::strategy::Strategy;
 use crate::model::taint::{self, Effect, Toleration};
-use crate::model::wording::counted;
-use crate::placement::{Budget, Obstacle, Proposal, Reason, Refusals, Revision, Rollout};
+use crate::model::workload::strategy::Strategy;
 use crate::policy::{Mode, Policy, Relax, Relaxable};
 use crate::rewrite::Draft;
+use crate::simulate::{Obstacle, Proposal, Reason, Refusals, Revision, Rollout, WorkLimit};
+use crate::text::counted;
 
 /// Advice is worth about a tenth of a second.
 const MOST_WORK: u64 = 5_000_000;
@@ -34,7 +34,7 @@ pub struct Advice {
 /// Runs `work` on its own share of the budget, so that costly advice never costs a verdict.
 fn on_own_budget<T>(judge: &Judge<'_>, request: Request<'_>, work: impl FnOnce(&Judge<'_>) -> T) -> T {
     let share = judge.budget.left().min(MOST_WORK);
-    let budget = Budget::new(share);
+    let budget = WorkLimit::new(share);
     let found = work(&Judge::new(request, judge.context, &budget));
     if share < MOST_WORK {
         judge.budget.spend((share - budget.left()) as usize);
@@ -185,7 +185,7 @@ impl Advisor<'_, '_> {
     }
 
     fn smaller_request(&self, resource: &str) -> Option<String> {
-        let present = self.judge.assess(self.proposal.clone()).outcome.pod()?.traits.footprint.requests.get(resource);
+        let present = self.judge.assess(self.proposal.clone()).outcome.pod()?.class.footprint.requests.get(resource);
         let is_bytes = resource != CPU && !resource.contains('/');
         let unit: i64 = if is_bytes { 1 << 20 } else { 1 };
         let steps = u64::try_from(present / unit).ok()?;

@@ -9,10 +9,10 @@ use super::{Context, Origin, Request, decide};
 use crate::model::kind::Kind;
 use crate::model::meta::REPAIR_REQUESTED;
 use crate::model::object::Key;
-use crate::model::pod::{State, Traits};
-use crate::model::stored::StoredRevision;
+use crate::model::pod::{PodClass, State};
 use crate::model::workload::Workload;
-use crate::placement::{Verdict, own_cohorts, revision_label};
+use crate::model::workload::stored::StoredRevision;
+use crate::simulate::{Verdict, own_cohorts, revision_label};
 use crate::snapshot::Snapshot;
 
 /// A workload is asked for at most this often, whatever its namespace's time.
@@ -45,16 +45,16 @@ fn requested_within(span: Duration, workload: &Workload, now: Timestamp) -> bool
 /// The workloads with a pod that has been unschedulable for its namespace's time, longest waiting first.
 pub fn due(cluster: &Snapshot, now: Timestamp, repair_after: impl Fn(&str) -> Option<Duration>) -> Vec<Key> {
     let mut waiting = BTreeMap::<Key, u32>::new();
-    for cohort in cluster.pods.cohorts().filter(|cohort| !cohort.traits.terminating) {
+    for cohort in cluster.pods.cohorts().filter(|cohort| !cohort.class.terminating) {
         let since = cohort.members.iter().filter_map(|member| match member.state {
             State::Waiting { unschedulable_since } => unschedulable_since,
             _ => None,
         });
         let is_due = |since: &u32| {
-            repair_after(&cohort.traits.namespace).is_some_and(|after| has_passed(after, (*since).into(), now))
+            repair_after(&cohort.class.namespace).is_some_and(|after| has_passed(after, (*since).into(), now))
         };
         if let Some(since) = since.min().filter(is_due)
-            && let Some(key) = workload_of(&cohort.traits, cluster)
+            && let Some(key) = workload_of(&cohort.class, cluster)
         {
             waiting.entry(key).and_modify(|known| *known = since.min(*known)).or_insert(since);
         }
@@ -64,7 +64,7 @@ pub fn due(cluster: &Snapshot, now: Timestamp, repair_after: impl Fn(&str) -> Op
     due.into_iter().map(|(key, _)| key).collect()
 }
 
-fn workload_of(pod: &Traits, cluster: &Snapshot) -> Option<Key> {
+fn workload_of(pod: &PodClass, cluster: &Snapshot) -> Option<Key> {
     match pod.owner.as_ref()? {
         (Kind::StatefulSet, name) => Some(Key::new(Kind::StatefulSet, &pod.namespace, name)),
         (Kind::ReplicaSet, name) => Some(Key::new(
@@ -85,8 +85,8 @@ pub fn in_flight(cluster: &Snapshot, now: Timestamp) -> usize {
         .filter_map(|stored| stored.open().ok());
     let is_rolling = |workload: &Workload| {
         let cohorts = own_cohorts(workload, cluster);
-        let revision = |traits: &Traits| traits.labels.get(revision_label(workload.kind)).map(String::from);
-        let is_mixed = cohorts.windows(2).any(|pair| revision(&pair[0].traits) != revision(&pair[1].traits));
+        let revision = |class: &PodClass| class.labels.get(revision_label(workload.kind)).map(String::from);
+        let is_mixed = cohorts.windows(2).any(|pair| revision(&pair[0].class) != revision(&pair[1].class));
         is_mixed || cohorts.iter().flat_map(|cohort| &cohort.members).any(|member| member.state != State::Ready)
     };
     requested.filter(|workload| requested_within(LONGEST_ROLLOUT, workload, now) && is_rolling(workload)).count()

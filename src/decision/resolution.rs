@@ -7,8 +7,8 @@ use super::{explain, patch};
 use crate::model::applied::{Applied, RaisedLimit};
 use crate::model::kind::Kind;
 use crate::model::meta::APPLIED;
-use crate::model::rules::Rules;
-use crate::model::strategy::Strategy;
+use crate::model::workload::rules::Rules;
+use crate::model::workload::strategy::Strategy;
 use crate::policy::{Mode, Relax};
 
 pub struct Resolution<'j> {

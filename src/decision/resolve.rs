@@ -9,9 +9,9 @@ use super::same_intent::keep_stored;
 use super::{Decision, Origin, autoscaler, denial, explain, findings};
 use crate::model::applied::{has_same_list_key, is_applied_constraint, marks, patches_without_trace};
 use crate::model::kind::Kind;
-use crate::model::rules::{Field, Rules};
-use crate::placement::Verdict;
+use crate::model::workload::rules::{Field, Rules};
 use crate::policy::Mode;
+use crate::simulate::Verdict;
 use serde_json::Value;
 
 pub fn resolve(judge: &Judge<'_>, intent: &Intent) -> Decision {
@@ -64,7 +64,7 @@ pub fn resolve(judge: &Judge<'_>, intent: &Intent) -> Decision {
         starts_rollout: denial.is_none()
             && stored.is_some_and(|stored| rules != stored.rules || !workload.shares_template_with(stored)),
         assessment: Some(report.assessment),
-        out_of_budget: judge.evaluator.is_some() && judge.budget.is_spent(),
+        out_of_work: judge.evaluator.is_some() && judge.budget.is_spent(),
         denial,
         patch,
         warnings,

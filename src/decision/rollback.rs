@@ -2,11 +2,11 @@
 
 use super::{Context, Origin, Request};
 use crate::model::applied::{Applied, Change};
-use crate::model::digest::Digest;
 use crate::model::kind::Kind;
 use crate::model::meta::{APPLIED, REVISION};
-use crate::model::rules::Rules;
 use crate::model::workload::Workload;
+use crate::model::workload::digest::Digest;
+use crate::model::workload::rules::Rules;
 
 /// Every client that applies a manifest names itself.
 pub fn may_be_undo(origin: Origin<'_>) -> bool {

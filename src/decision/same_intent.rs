@@ -11,7 +11,7 @@ use super::resolution::Resolution;
 use crate::model::applied::{Change, RaisedLimit};
 use crate::model::meta::{APPLIED, REPAIR_REQUESTED};
 use crate::model::workload::Workload;
-use crate::placement::Verdict;
+use crate::simulate::Verdict;
 
 pub fn keep_stored<'j>(judge: &'j Judge<'_>, intent: &Intent, stored: &Workload) -> Resolution<'j> {
     let mut kept = as_stored(judge, intent, stored);

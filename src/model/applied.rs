@@ -17,8 +17,8 @@ use serde_json::Value;
 pub use take_out::{authors_rules, has_same_list_key, take_out};
 
 use self::marks::Mark;
-use super::meta::{APPLIED, Meta};
-use super::rules::{Field, Rules};
+use crate::model::meta::{APPLIED, Meta};
+use crate::model::workload::rules::{Field, Rules};
 
 const VERSION: u32 = 1;
 const MOST_EARLIER: usize = 4;

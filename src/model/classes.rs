@@ -1,12 +1,12 @@
-//! The objects that a pod picks up by name or by label: priority classes, runtime classes and Services.
+//! The objects that a pod picks up by name: priority classes and runtime classes.
 
 use serde::{Deserialize, Serialize};
 
-use super::Text;
-use super::labels::Labels;
-use super::meta::Meta;
-use super::resources::ResourceList;
-use super::taint::Toleration;
+use crate::model::Text;
+use crate::model::labels::Labels;
+use crate::model::meta::Meta;
+use crate::model::resources::ResourceList;
+use crate::model::taint::Toleration;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a PriorityClass")]
@@ -36,18 +36,4 @@ pub struct Overhead {
 pub struct Scheduling {
     pub node_selector: Labels,
     pub tolerations: Vec<Toleration>,
-}
-
-/// The scheduler spreads the pods behind one Service by default.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, expecting = "a Service")]
-pub struct Service {
-    pub metadata: Meta,
-    pub spec: ServiceSpec,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ServiceSpec {
-    pub selector: Labels,
 }

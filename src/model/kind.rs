@@ -4,8 +4,27 @@ use std::fmt;
 
 use serde::Serialize;
 
+/// Where the objects of a kind live, and which of them bear on a verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// The kind has no namespaces.
+    Cluster,
+    /// Only those in a workload's own namespace bear on it.
+    OwnNamespace,
+    /// Those of every namespace do.
+    AllNamespaces,
+    /// Only the object of this name does, in the namespaces that the settings trust.
+    Named(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Need {
+    Required,
+    Optional,
+}
+
 macro_rules! kinds {
-    ($($kind:ident $api_version:literal $plural:literal $namespaced:literal,)*) => {
+    ($($kind:ident $api_version:literal $plural:literal $need:ident $reach:expr,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
         pub enum Kind {
             $($kind,)*
@@ -26,35 +45,50 @@ macro_rules! kinds {
                 match self { $(Kind::$kind => $plural,)* }
             }
 
-            pub fn is_namespaced(self) -> bool {
-                match self { $(Kind::$kind => $namespaced,)* }
+            pub fn reach(self) -> Reach {
+                use Reach::*;
+                match self { $(Kind::$kind => $reach,)* }
+            }
+
+            /// The server is ready without it, whether it is not installed or forbidden.
+            pub fn is_optional(self) -> bool {
+                match self { $(Kind::$kind => Need::$need == Need::Optional,)* }
             }
         }
     };
 }
 
 kinds! {
-    Namespace "v1" "namespaces" false,
-    Node "v1" "nodes" false,
-    Pod "v1" "pods" true,
-    LimitRange "v1" "limitranges" true,
-    ResourceQuota "v1" "resourcequotas" true,
-    PersistentVolumeClaim "v1" "persistentvolumeclaims" true,
-    PersistentVolume "v1" "persistentvolumes" false,
-    Service "v1" "services" true,
-    StorageClass "storage.k8s.io/v1" "storageclasses" false,
-    PriorityClass "scheduling.k8s.io/v1" "priorityclasses" false,
-    RuntimeClass "node.k8s.io/v1" "runtimeclasses" false,
-    HorizontalPodAutoscaler "autoscaling/v2" "horizontalpodautoscalers" true,
-    PodDisruptionBudget "policy/v1" "poddisruptionbudgets" true,
-    ReplicaSet "apps/v1" "replicasets" true,
-    ControllerRevision "apps/v1" "controllerrevisions" true,
-    Deployment "apps/v1" "deployments" true,
-    StatefulSet "apps/v1" "statefulsets" true,
-    DaemonSet "apps/v1" "daemonsets" true,
-    Job "batch/v1" "jobs" true,
-    CronJob "batch/v1" "cronjobs" true,
+    Namespace "v1" "namespaces" Required Cluster,
+    Node "v1" "nodes" Required Cluster,
+    Pod "v1" "pods" Required AllNamespaces,
+    LimitRange "v1" "limitranges" Required OwnNamespace,
+    ResourceQuota "v1" "resourcequotas" Required OwnNamespace,
+    PersistentVolumeClaim "v1" "persistentvolumeclaims" Required OwnNamespace,
+    PersistentVolume "v1" "persistentvolumes" Required Cluster,
+    Service "v1" "services" Optional OwnNamespace,
+    StorageClass "storage.k8s.io/v1" "storageclasses" Required Cluster,
+    PriorityClass "scheduling.k8s.io/v1" "priorityclasses" Required Cluster,
+    RuntimeClass "node.k8s.io/v1" "runtimeclasses" Required Cluster,
+    HorizontalPodAutoscaler "autoscaling/v2" "horizontalpodautoscalers" Optional OwnNamespace,
+    PodDisruptionBudget "policy/v1" "poddisruptionbudgets" Optional OwnNamespace,
+    ReplicaSet "apps/v1" "replicasets" Required OwnNamespace,
+    ControllerRevision "apps/v1" "controllerrevisions" Optional OwnNamespace,
+    Deployment "apps/v1" "deployments" Required OwnNamespace,
+    StatefulSet "apps/v1" "statefulsets" Required OwnNamespace,
+    DaemonSet "apps/v1" "daemonsets" Required AllNamespaces,
+    Job "batch/v1" "jobs" Required OwnNamespace,
+    CronJob "batch/v1" "cronjobs" Required OwnNamespace,
+    NodePool "karpenter.sh/v1" "nodepools" Optional Cluster,
+    NodeClaim "karpenter.sh/v1" "nodeclaims" Optional Cluster,
+    EC2NodeClass "karpenter.k8s.aws/v1" "ec2nodeclasses" Optional Cluster,
+    NodeClass "eks.amazonaws.com/v1" "nodeclasses" Optional Cluster,
+    MachineDeployment "cluster.x-k8s.io/v1beta1" "machinedeployments" Optional AllNamespaces,
+    MachineSet "machine.openshift.io/v1beta1" "machinesets" Optional AllNamespaces,
+    ConfigMap "v1" "configmaps" Optional Named(AUTOSCALER_STATUS),
 }
+
+pub const AUTOSCALER_STATUS: &str = "cluster-autoscaler-status";
 
 impl Kind {
     /// The kinds whose pod template Berth decides on.
@@ -68,6 +102,10 @@ impl Kind {
     pub fn of(api_version: &str, name: &str) -> Option<Kind> {
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
         Kind::named(name).filter(|kind| api_version.is_empty() || kind.group() == group)
+    }
+
+    pub fn is_namespaced(self) -> bool {
+        self.reach() != Reach::Cluster
     }
 
     pub fn group(self) -> &'static str {

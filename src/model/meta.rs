@@ -6,8 +6,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::Text;
-use super::labels::Labels;
+use crate::model::Text;
+use crate::model::labels::Labels;
 
 pub const PREFIX: &str = "berth.dev/";
 pub const APPLIED: &str = "berth.dev/applied";
@@ -20,6 +20,20 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 pub const REVISION: &str = "deployment.kubernetes.io/revision";
 pub const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
+
+pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+pub const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
+pub const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+pub const LAST_UPDATED: &str = "cluster-autoscaler.kubernetes.io/last-updated";
+/// The annotations that say what a node of an empty group would be like.
+pub const CAPACITY_PREFIX: &str = "capacity.cluster-autoscaler.kubernetes.io/";
+pub const OPENSHIFT_CAPACITY: [&str; 4] = [
+    "machine.openshift.io/vCPU",
+    "machine.openshift.io/memoryMb",
+    "machine.openshift.io/GPU",
+    "machine.openshift.io/maxPods",
+];
 
 pub type Annotations = BTreeMap<Text, String>;
 
@@ -51,11 +65,13 @@ impl Meta {
 
     /// Drops every annotation that the evaluator does not read: they can hold anything, secrets too.
     pub fn redact(&mut self) {
-        const READ: [&str; 5] =
-            [PREFIX, IN_TREE_PREFIX, REVISION, super::storage::BIND_COMPLETED, super::storage::SELECTED_NODE];
+        const PREFIXES: [&str; 3] = [PREFIX, IN_TREE_PREFIX, CAPACITY_PREFIX];
+        const KEYS: [&str; 7] =
+            [REVISION, DESIRED_REPLICAS, BIND_COMPLETED, SELECTED_NODE, DEFAULT_CLASS, BETA_CLASS, LAST_UPDATED];
         let is_read = |key: &str| {
-            READ.iter().any(|start| key.starts_with(start))
-                || [DESIRED_REPLICAS, super::storage::DEFAULT_CLASS, super::storage::BETA_CLASS].contains(&key)
+            PREFIXES.iter().any(|start| key.starts_with(start))
+                || KEYS.contains(&key)
+                || OPENSHIFT_CAPACITY.contains(&key)
         };
         self.annotations.iter_mut().for_each(|annotations| annotations.retain(|key, _| is_read(key)));
         self.managed_fields = None;
@@ -63,8 +79,9 @@ impl Meta {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct OwnerReference {
+    pub api_version: Text,
     pub kind: Text,
     pub name: Text,
     pub controller: bool,
@@ -80,31 +97,13 @@ pub struct Condition {
     /// Left as text: few conditions' times are read.
     pub last_transition_time: Option<Text>,
 }
-
-/// What Berth keeps of a Namespace.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Namespace {
-    pub name: Text,
-    pub labels: Labels,
-    /// Berth's own, and those of the in-tree admission plugins.
-    pub annotations: Annotations,
-}
-
-impl Namespace {
-    /// As a new namespace of that name would be.
-    pub fn named(name: &str) -> Namespace {
-        Meta { name: name.into(), ..Meta::default() }.into()
-    }
-
-    pub fn is_strict(&self) -> bool {
-        self.labels.get(STRICT_LABEL) == Some("true")
-    }
-}
-
-impl From<Meta> for Namespace {
-    fn from(mut meta: Meta) -> Self {
-        meta.redact();
-        let labels = meta.labels.with(super::labels::NAMESPACE_NAME, &meta.name);
-        Namespace { name: meta.name, labels, annotations: meta.annotations.unwrap_or_default() }
+impl Condition {
+    /// Whether the condition of this type is true or false. `None` if it is absent or `Unknown`.
+    pub fn status_in(conditions: &[Condition], kind: &str) -> Option<bool> {
+        match conditions.iter().find(|condition| condition.kind == kind)?.status.as_str() {
+            "True" => Some(true),
+            "False" => Some(false),
+            _ => None,
+        }
     }
 }

@@ -4,11 +4,11 @@ use std::hash::BuildHasher;
 
 use serde::{Deserialize, Serialize};
 
-use super::Text;
-use super::labels::{HOSTNAME, Labels};
-use super::resources::{PODS, ResourceList, Resources};
-use super::selector::Requirement;
-use super::taint::Taint;
+use crate::model::Text;
+use crate::model::labels::{HOSTNAME, Labels};
+use crate::model::resources::{PODS, ResourceList, Resources};
+use crate::model::selector::Requirement;
+use crate::model::taint::Taint;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Node {
@@ -18,7 +18,11 @@ pub struct Node {
     pub cordoned: bool,
     pub allocatable: Resources,
     pub max_pods: i64,
-    /// Each image name's `image_id` with its size in KiB, sorted. Only scores read them.
+    /// The `short_hash` of its `providerID`, by which a NodeClaim finds it.
+    pub provider_id: Option<u32>,
+    /// Under Cluster API, the namespace and name of its MachineSet. On OpenShift, of its Machine.
+    pub machine: Text,
+    /// Each image name's `short_hash` with its size in KiB, sorted. Only scores read them.
     pub images: Box<[(u32, u32)]>,
 }
 
@@ -32,7 +36,7 @@ pub struct ElasticPool {
     pub new_node: Option<Node>,
 }
 
-pub fn image_id(name: &str) -> u32 {
+pub fn short_hash(name: &str) -> u32 {
     foldhash::quality::FixedState::default().hash_one(name) as u32
 }
 
@@ -52,7 +56,7 @@ impl Node {
             cordoned: false,
             allocatable: self.allocatable.clone(),
             max_pods: self.max_pods,
-            images: Box::default(),
+            ..Node::default()
         }
     }
 
@@ -75,6 +79,18 @@ pub struct WireNode {
 pub struct NodeMeta {
     pub name: Text,
     labels: Labels,
+    annotations: MachineAnnotations,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct MachineAnnotations {
+    #[serde(rename = "cluster.x-k8s.io/cluster-namespace", skip_serializing_if = "Text::is_empty")]
+    namespace: Text,
+    #[serde(rename = "cluster.x-k8s.io/owner-name", skip_serializing_if = "Text::is_empty")]
+    owner: Text,
+    #[serde(rename = "machine.openshift.io/machine", skip_serializing_if = "Text::is_empty")]
+    openshift: Text,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -82,6 +98,8 @@ pub struct NodeMeta {
 struct NodeSpec {
     taints: Vec<Taint>,
     unschedulable: bool,
+    #[serde(rename = "providerID")]
+    provider_id: Text,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -105,12 +123,15 @@ impl From<WireNode> for Node {
         let mut images: Box<[(u32, u32)]> = status
             .images
             .iter()
-            .flat_map(|image| image.names.iter().map(|name| (image_id(name), sized(image))))
+            .flat_map(|image| image.names.iter().map(|name| (short_hash(name), sized(image))))
             .collect();
         images.sort_unstable();
         let allocatable = status.allocatable.unwrap_or(status.capacity);
+        let MachineAnnotations { namespace, owner, openshift } = metadata.annotations;
         Node {
             cordoned: spec.unschedulable,
+            provider_id: (!spec.provider_id.is_empty()).then(|| short_hash(&spec.provider_id)),
+            machine: if owner.is_empty() { openshift } else { namespace + "/" + &owner },
             images,
             ..Node::new(metadata.name, metadata.labels, spec.taints, &allocatable)
         }

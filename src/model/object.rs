@@ -3,18 +3,25 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Text;
-use super::classes::{PriorityClass, RuntimeClass, Service};
-use super::json::{self, Invalid};
-use super::kind::Kind;
-use super::limits::{Autoscaler, DisruptionBudget, LimitRange, Quota};
-use super::meta::{Meta, Namespace};
-use super::node::{Node, WireNode};
-use super::pod::{Pod, WirePod};
-use super::storage::{Claim, PersistentVolume, StorageClass};
-use super::stored::{StoredRevision, StoredWorkload};
-use super::version::Version;
-use super::workload::Workload;
+use crate::json::{self, Invalid};
+use crate::model::Text;
+use crate::model::classes::{PriorityClass, RuntimeClass};
+use crate::model::cluster_autoscaler::{AutoscalerStatus, MachineGroup, StatusConfigMap};
+use crate::model::disruption::DisruptionBudget;
+use crate::model::hpa::Hpa;
+use crate::model::karpenter::{NodeClaim, NodeClass, NodePool};
+use crate::model::kind::{AUTOSCALER_STATUS, Kind};
+use crate::model::limit_range::LimitRange;
+use crate::model::meta::Meta;
+use crate::model::namespace::Namespace;
+use crate::model::node::{Node, WireNode};
+use crate::model::pod::{Pod, WirePod};
+use crate::model::quota::Quota;
+use crate::model::service::Service;
+use crate::model::storage::{Claim, PersistentVolume, StorageClass};
+use crate::model::version::Version;
+use crate::model::workload::Workload;
+use crate::model::workload::stored::{StoredRevision, StoredWorkload};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
@@ -35,14 +42,15 @@ impl Key {
 pub struct Object {
     pub key: Key,
     /// `None` when it no longer counts, such as a finished Pod or Job.
-    pub record: Option<Record>,
+    pub record: Option<Cached>,
 }
 
 /// A record that the catalog can hand back by type.
 pub trait Cataloged {
+    /// The first of the kinds that are kept as this type.
     const KIND: Kind;
 
-    fn within(record: &Record) -> Option<&Self>;
+    fn within(record: &Cached) -> Option<&Self>;
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -52,9 +60,10 @@ struct OnlyMeta {
 }
 
 macro_rules! records {
-    (as_decoded: $($kind:ident($wire:ident)),*; converted: $($other_kind:ident($other:ident)),*) => {
+    (as_decoded: $($kind:ident $(| $also:ident)* ($wire:ident)),*; converted: $($other_kind:ident($other:ident)),*) => {
+        /// What the cache keeps of an object.
         #[derive(Clone, Debug)]
-        pub enum Record {
+        pub enum Cached {
             Node(Box<Node>),
             Pod(Pod),
             Workload(StoredWorkload),
@@ -68,17 +77,17 @@ macro_rules! records {
         /// For the kinds whose wire form is small enough to keep.
         fn decode_as_is(kind: Kind, text: &str, namespace: &str) -> Option<Result<Object, Invalid>> {
             match kind {
-                $(Kind::$kind => Some(json::from_text::<Box<$wire>>(text).map(|mut wire| {
+                $(Kind::$kind $(| Kind::$also)* => Some(json::from_text::<Box<$wire>>(text).map(|mut wire| {
                     let key = keyed(kind, &mut wire.metadata, namespace);
-                    Object { key, record: Some(Record::$kind(wire)) }
+                    Object { key, record: Some(Cached::$kind(wire)) }
                 })),)*
                 _ => None,
             }
         }
 
-        fn encode_as_is(record: &Record) -> Option<Value> {
+        fn encode_as_is(record: &Cached) -> Option<Value> {
             match record {
-                $(Record::$kind(wire) => Some(json::tidied(wire)),)*
+                $(Cached::$kind(wire) => Some(json::tidied(wire)),)*
                 _ => None,
             }
         }
@@ -87,8 +96,8 @@ macro_rules! records {
         impl Cataloged for $record {
             const KIND: Kind = Kind::$kind;
 
-            fn within(record: &Record) -> Option<&Self> {
-                if let Record::$kind(inner) = record { Some(inner) } else { None }
+            fn within(record: &Cached) -> Option<&Self> {
+                if let Cached::$kind(inner) = record { Some(inner) } else { None }
             }
         }
     };
@@ -97,8 +106,10 @@ macro_rules! records {
 records! {
     as_decoded: LimitRange(LimitRange), ResourceQuota(Quota), PersistentVolumeClaim(Claim),
         PersistentVolume(PersistentVolume), Service(Service), StorageClass(StorageClass), PriorityClass(PriorityClass),
-        RuntimeClass(RuntimeClass), HorizontalPodAutoscaler(Autoscaler), PodDisruptionBudget(DisruptionBudget);
-    converted: Namespace(Namespace), ReplicaSet(StoredRevision)
+        RuntimeClass(RuntimeClass), HorizontalPodAutoscaler(Hpa), PodDisruptionBudget(DisruptionBudget),
+        NodePool(NodePool), NodeClaim(NodeClaim), EC2NodeClass | NodeClass(NodeClass),
+        MachineDeployment | MachineSet(MachineGroup);
+    converted: Namespace(Namespace), ReplicaSet(StoredRevision), ConfigMap(AutoscalerStatus)
 }
 
 fn keyed(kind: Kind, meta: &mut Meta, namespace: &str) -> Key {
@@ -106,7 +117,7 @@ fn keyed(kind: Kind, meta: &mut Meta, namespace: &str) -> Key {
         meta.namespace = namespace.into();
     }
     meta.redact();
-    if kind != Kind::PersistentVolume && kind != Kind::Namespace {
+    if !matches!(kind, Kind::PersistentVolume | Kind::Namespace | Kind::NodeClaim) {
         meta.labels = Default::default();
     }
     Key::new(kind, &meta.namespace, &meta.name)
@@ -122,10 +133,16 @@ impl Object {
                     pod.metadata.namespace = namespace.into();
                 }
                 let key = Key::new(kind, &pod.metadata.namespace, &pod.metadata.name);
-                Object { key, record: (!pod.is_finished()).then(|| Record::Pod(pod.into_record(version))) }
+                Object { key, record: (!pod.is_finished()).then(|| Cached::Pod(pod.into_record(version))) }
             }
             Kind::Node => Object::from(Node::from(json::from_text::<WireNode>(text)?)),
             Kind::Namespace => Object::from(Namespace::from(json::from_text::<OnlyMeta>(text)?.metadata)),
+            Kind::ConfigMap => {
+                let mut map: StatusConfigMap = json::from_text(text)?;
+                let key = keyed(kind, &mut map.metadata, namespace);
+                let record = (key.name == AUTOSCALER_STATUS).then(|| Cached::ConfigMap(Box::new((&map).into())));
+                Object { key, record }
+            }
             _ => decode_as_is(kind, text, namespace).unwrap_or_else(|| {
                 let mut workload = Workload::decode(kind, text)?.as_saved();
                 keyed(kind, &mut workload.meta, namespace);
@@ -138,7 +155,7 @@ impl Object {
 
 impl From<Node> for Object {
     fn from(node: Node) -> Object {
-        Object { key: Key::new(Kind::Node, "", &node.name), record: Some(Record::Node(Box::new(node))) }
+        Object { key: Key::new(Kind::Node, "", &node.name), record: Some(Cached::Node(Box::new(node))) }
     }
 }
 
@@ -146,7 +163,7 @@ impl From<Namespace> for Object {
     fn from(namespace: Namespace) -> Object {
         Object {
             key: Key::new(Kind::Namespace, "", &namespace.name),
-            record: Some(Record::Namespace(namespace.into())),
+            record: Some(Cached::Namespace(namespace.into())),
         }
     }
 }
@@ -154,7 +171,7 @@ impl From<Namespace> for Object {
 impl From<PersistentVolume> for Object {
     fn from(volume: PersistentVolume) -> Object {
         let key = Key::new(Kind::PersistentVolume, "", &volume.metadata.name);
-        Object { key, record: Some(Record::PersistentVolume(volume.into())) }
+        Object { key, record: Some(Cached::PersistentVolume(volume.into())) }
     }
 }
 
@@ -162,9 +179,9 @@ impl From<&Workload> for Object {
     fn from(workload: &Workload) -> Object {
         let record = match workload.kind {
             Kind::ReplicaSet | Kind::ControllerRevision => {
-                StoredRevision::of(workload).map(|revision| Record::ReplicaSet(revision.into()))
+                StoredRevision::of(workload).map(|revision| Cached::ReplicaSet(revision.into()))
             }
-            _ => (!workload.is_finished()).then(|| Record::Workload(StoredWorkload::of(workload))),
+            _ => (!workload.is_finished()).then(|| Cached::Workload(StoredWorkload::of(workload))),
         };
         Object { key: Key::new(workload.kind, &workload.meta.namespace, &workload.meta.name), record }
     }
@@ -183,6 +200,11 @@ pub fn redacted(kind: Kind, text: &str) -> Result<Option<Value>, Invalid> {
             let mut namespace: OnlyMeta = json::from_text(text)?;
             namespace.metadata.redact();
             Some(json::tidied(&namespace))
+        }
+        Kind::ConfigMap => {
+            let mut map: StatusConfigMap = json::from_text(text)?;
+            map.metadata.redact();
+            (map.metadata.name == AUTOSCALER_STATUS).then(|| json::tidied(&map))
         }
         _ => match decode_as_is(kind, text, "") {
             Some(object) => object?.record.as_ref().and_then(encode_as_is),

@@ -1,18 +1,25 @@
 //! What the cache keeps of a Pod.
 
+pub mod affinity;
+mod class;
+pub mod footprint;
+pub mod spec;
+pub mod validate;
+
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, LazyLock};
 
+pub use class::PodClass;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Text;
-use super::footprint::{ContainerStatus, Footprint, Resize};
-use super::kind::Kind;
-use super::labels::{Labels, POD_INDEX, POD_NAME};
-use super::meta::{Condition, OwnerReference};
-use super::pod_spec::PodSpec;
-use super::version::Version;
+use crate::model::Text;
+use crate::model::kind::Kind;
+use crate::model::labels::Labels;
+use crate::model::meta::{Condition, OwnerReference};
+use crate::model::pod::footprint::{ContainerStatus, Footprint, Resize};
+use crate::model::pod::spec::PodSpec;
+use crate::model::version::Version;
 
 /// A keyed hash of a pod's namespace and name, which takes a tenth of their room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,7 +35,7 @@ impl PodId {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pod {
     pub id: PodId,
-    pub traits: Arc<Traits>,
+    pub class: Arc<PodClass>,
     /// Where it is bound, or nominated while it waits. Empty if neither.
     pub node: Text,
     pub state: State,
@@ -47,25 +54,6 @@ pub enum State {
 impl State {
     pub fn is_bound(self) -> bool {
         matches!(self, State::Unready | State::Ready)
-    }
-}
-
-/// All that other pods can notice about a pod. Replicas share one.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Traits {
-    pub namespace: Text,
-    pub labels: Labels,
-    /// The kind and name of its controller, if Berth knows the kind.
-    pub owner: Option<(Kind, Text)>,
-    pub claims: Box<[Text]>,
-    pub terminating: bool,
-    pub footprint: Arc<Footprint>,
-}
-
-impl Traits {
-    /// Its number in a StatefulSet.
-    pub fn ordinal(&self) -> Option<u64> {
-        self.labels.get(POD_INDEX).or_else(|| self.labels.get(POD_NAME)?.rsplit('-').next())?.parse().ok()
     }
 }
 
@@ -140,7 +128,7 @@ impl WirePod {
         let owner = owner_references.into_iter().find(|owner| owner.controller);
         Pod {
             id: PodId::of(&namespace, &name),
-            traits: Arc::new(Traits {
+            class: Arc::new(PodClass {
                 namespace,
                 labels,
                 owner: owner.and_then(|owner| Some((Kind::named(&owner.kind)?, owner.name))),

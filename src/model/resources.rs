@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Text;
-use super::quantity::Quantity;
+use crate::model::Text;
+use crate::model::quantity::Quantity;
 
 pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Text;
-use super::labels::{self, Labels};
+use crate::model::Text;
+use crate::model::labels::{self, Labels};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Operator {
@@ -57,7 +57,7 @@ impl Requirement {
     }
 
     /// The scheduler cannot parse it, so its whole term matches nothing.
-    pub fn is_spoiled(&self) -> bool {
+    pub fn is_unparsable(&self) -> bool {
         !self.values.iter().all(|value| labels::is_valid_value(value))
             || matches!(self.operator, Operator::Gt | Operator::Lt) && self.bound().is_none()
     }

@@ -1,8 +1,8 @@
 //! kubectl's selector syntax: `pool=batch,disktype in (ssd,nvme),!spot,cores>8`.
 
-use super::labels;
-use super::selector::{Operator, Requirement};
-use super::wording::quoted;
+use crate::model::labels;
+use crate::model::selector::{Operator, Requirement};
+use crate::text::quoted;
 
 /// Says which item is wrong, and how.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -55,7 +55,7 @@ fn requirement(item: &str) -> Result<Requirement, String> {
     let requirement = Requirement::new(key, operator, &values);
     match values.iter().find(|value| !labels::is_valid_value(value)) {
         Some(value) => Err(format!("{} is not a label value", quoted(value))),
-        None if requirement.is_spoiled() => Err("> and < need a whole number".into()),
+        None if requirement.is_unparsable() => Err("> and < need a whole number".into()),
         None => Ok(requirement),
     }
 }

@@ -2,18 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Text;
-use super::labels::Labels;
-use super::meta::Meta;
-use super::pod_spec::Requirements;
-use super::quantity::Quantity;
-use super::resources::ResourceList;
-use super::selector::{LabelSelector, NodeSelector, NodeTerm, Requirement};
-
-pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
-pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
-pub const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
-pub const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+use crate::model::Text;
+use crate::model::labels::Labels;
+use crate::model::meta::{BETA_CLASS, BIND_COMPLETED, Meta};
+use crate::model::pod::spec::Requirements;
+use crate::model::quantity::Quantity;
+use crate::model::resources::ResourceList;
+use crate::model::selector::{LabelSelector, NodeSelector, NodeTerm, Requirement};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, expecting = "a PersistentVolumeClaim")]

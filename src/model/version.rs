@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::wording::quoted;
+use crate::text::quoted;
 
 /// A Kubernetes 1.x release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

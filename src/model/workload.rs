@@ -1,20 +1,25 @@
 //! One view of Deployments, StatefulSets, DaemonSets, Jobs, CronJobs, ReplicaSets and bare Pods.
 
+pub mod digest;
+pub mod rules;
+pub mod stored;
+pub mod strategy;
+
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Text;
-use super::digest::Digest;
-use super::json::{self, Invalid, OnlyMap};
-use super::kind::Kind;
-use super::labels::Labels;
-use super::meta::{self, Condition, Meta};
-use super::pod_spec::{ClaimTemplate, PodSpec};
-use super::rules::{Rules, TOP_LEVEL};
-use super::selector::LabelSelector;
-use super::strategy::Strategy;
+use crate::json::{self, Invalid, OnlyMap};
+use crate::model::Text;
+use crate::model::kind::Kind;
+use crate::model::labels::Labels;
+use crate::model::meta::{self, Condition, Meta};
+use crate::model::pod::spec::{ClaimTemplate, PodSpec};
+use crate::model::selector::LabelSelector;
+use crate::model::workload::digest::Digest;
+use crate::model::workload::rules::{Rules, TOP_LEVEL};
+use crate::model::workload::strategy::Strategy;
 
 #[derive(Clone, Debug)]
 pub struct Workload {

@@ -1,12 +1,16 @@
 //! Reads a namespace's annotations into a policy, one key at a time.
 
 use super::{Mode, Policy, Problem, Relaxable, Settings, tolerations, values};
-use crate::model::affinity::Affinity;
-use crate::model::meta::{IN_TREE_PREFIX, Namespace, PREFIX};
+use crate::json;
+use crate::model::meta::{IN_TREE_PREFIX, PREFIX};
+use crate::model::namespace::Namespace;
+use crate::model::pod::affinity::Affinity;
+use crate::model::pod::validate;
 use crate::model::selector::NodeTerm;
+use crate::model::selector_syntax;
 use crate::model::taint::Toleration;
-use crate::model::wording::nearest;
-use crate::model::{json, selector_syntax, validate, yaml};
+use crate::text::nearest;
+use crate::yaml;
 
 /// The most bytes in one annotation, and the most entries that it can add to a template.
 const MOST_BYTES: usize = 32 << 10;
@@ -188,7 +192,8 @@ fn read_affinity(policy: &mut Policy, text: &str) -> Result<(), String> {
     if node_terms.iter().any(|term| term.is_empty()) {
         return Err("nodeAffinity has an empty term, which matches no node".into());
     }
-    if let Some(spoiled) = node_terms.iter().flat_map(|term| &term.match_expressions).find(|wanted| wanted.is_spoiled())
+    if let Some(spoiled) =
+        node_terms.iter().flat_map(|term| &term.match_expressions).find(|wanted| wanted.is_unparsable())
     {
         return Err(format!("nodeAffinity: {spoiled} needs label values, or a whole number for Gt and Lt"));
     }

@@ -1,8 +1,9 @@
 //! Berth's keys where they have no effect: a label that was meant as an annotation, and the like.
 
 use super::annotations::is_known_key;
-use crate::model::meta::{Namespace, PREFIX, STRICT_LABEL};
-use crate::model::wording::quoted;
+use crate::model::meta::{PREFIX, STRICT_LABEL};
+use crate::model::namespace::Namespace;
+use crate::text::quoted;
 
 /// What to tell the owner of the namespace. Labels can serve others too, so none of this is refused.
 pub fn misplaced_labels(namespace: &Namespace) -> Vec<String> {

@@ -31,17 +31,17 @@ impl Relaxable {
 }
 
 /// A workload's own two annotations, applied to its namespace's policy. They can only narrow it.
-pub struct Choices {
+pub struct WorkloadOverrides {
     pub relax: Relaxable,
     /// It declines all but pins.
     pub skip: bool,
     pub problems: Vec<Problem>,
 }
 
-impl Choices {
+impl WorkloadOverrides {
     pub const KEYS: [&str; 2] = [RELAX, SKIP];
 
-    pub fn of(workload: &Meta, allowed: Relaxable) -> Choices {
+    pub fn of(workload: &Meta, allowed: Relaxable) -> WorkloadOverrides {
         let mut problems = Vec::new();
         let mut noted = |key: &str, example: &'static str, detail: String| {
             problems.push(Problem { key: key.into(), detail, example: Some(example) });
@@ -52,6 +52,6 @@ impl Choices {
         // An author who tried to narrow the list gets no more than they can have meant.
         let own = workload.annotation(RELAX).map_or(Ok(Relaxable::ALL), Relaxable::parse);
         let own = own.map_err(|detail| noted(RELAX, "spread", detail)).unwrap_or(Relaxable::NONE);
-        Choices { relax: if skip { Relaxable::NONE } else { Relaxable(own.0 & allowed.0) }, skip, problems }
+        WorkloadOverrides { relax: if skip { Relaxable::NONE } else { Relaxable(own.0 & allowed.0) }, skip, problems }
     }
 }

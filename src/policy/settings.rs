@@ -2,15 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::json::{self, Invalid};
+use crate::json::{self, Invalid};
+use crate::model::Text;
 use crate::model::labels::{Labels, is_namespace_name};
 use crate::model::node::{ElasticPool, Node};
+use crate::model::pod::validate;
 use crate::model::quantity::Quantity;
 use crate::model::resources::{PODS, ResourceList};
 use crate::model::selector::{self, Operator, Requirement};
+use crate::model::selector_syntax;
 use crate::model::taint::{self, Taint, Toleration};
-use crate::model::wording::quoted;
-use crate::model::{Text, selector_syntax, validate, yaml};
+use crate::text::quoted;
+use crate::yaml;
 
 /// The most nodes that Kubernetes supports.
 const MOST_NODES: usize = 5000;
@@ -20,6 +23,10 @@ pub struct Settings {
     grantable_tolerations: Option<Vec<Toleration>>,
     pub elastic_pools: Vec<ElasticPool>,
     pub max_concurrent_repairs: usize,
+    /// Where the status of cluster-autoscaler is believed. Any tenant can make a ConfigMap of its name.
+    pub autoscaler_namespaces: Vec<Text>,
+    /// The operator says that no node is ever added for a pod, whatever the cluster shows.
+    pub is_fixed_size: bool,
     /// Pods there may call the webhook, as the control plane's tunnel agents do.
     pub trusted_caller_namespaces: Vec<Text>,
 }
@@ -30,6 +37,8 @@ impl Default for Settings {
             grantable_tolerations: None,
             elastic_pools: Vec::new(),
             max_concurrent_repairs: 3,
+            autoscaler_namespaces: vec!["kube-system".into(), "openshift-machine-api".into()],
+            is_fixed_size: false,
             trusted_caller_namespaces: vec!["kube-system".into()],
         }
     }
@@ -42,6 +51,8 @@ struct File {
     elastic_pools: Vec<PoolEntry>,
     max_concurrent_repairs: Option<usize>,
     trusted_caller_namespaces: Option<Vec<Text>>,
+    cluster_autoscaler_namespaces: Option<Vec<Text>>,
+    fixed_size: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,11 +78,10 @@ impl Settings {
         let file = json::from_value_strictly::<Option<File>>(&yaml::parse(text)?)?.unwrap_or_default();
         validate::tolerations(file.grantable_tolerations.as_deref().unwrap_or_default())
             .map_err(|fault| fault.under("grantableTolerations"))?;
-        for (at, name) in file.trusted_caller_namespaces.iter().flatten().enumerate() {
-            if !is_namespace_name(name) {
-                let problem = format!("{} is not a namespace's name", quoted(name));
-                return Err(Invalid::new(&format!("trustedCallerNamespaces[{at}]"), problem));
-            }
+        check_namespaces("trustedCallerNamespaces", &file.trusted_caller_namespaces)?;
+        check_namespaces("clusterAutoscalerNamespaces", &file.cluster_autoscaler_namespaces)?;
+        if file.fixed_size && !file.elastic_pools.is_empty() {
+            return Err(Invalid::new("fixedSize", "a cluster with elasticPools grows; remove one of the two"));
         }
         let defaults = Settings::default();
         let pools = (file.elastic_pools.into_iter().enumerate())
@@ -80,6 +90,8 @@ impl Settings {
             grantable_tolerations: file.grantable_tolerations,
             elastic_pools: pools.collect::<Result<_, _>>()?,
             max_concurrent_repairs: file.max_concurrent_repairs.unwrap_or(defaults.max_concurrent_repairs),
+            autoscaler_namespaces: file.cluster_autoscaler_namespaces.unwrap_or(defaults.autoscaler_namespaces),
+            is_fixed_size: file.fixed_size,
             trusted_caller_namespaces: file.trusted_caller_namespaces.unwrap_or(defaults.trusted_caller_namespaces),
         })
     }
@@ -89,6 +101,15 @@ impl Settings {
             Some(grantable) => taint::is_covered(toleration, grantable),
             None => !toleration.key.is_empty() && !taint::CONTROL_PLANE.contains(&toleration.key.as_str()),
         }
+    }
+}
+
+fn check_namespaces(key: &str, names: &Option<Vec<Text>>) -> Result<(), Invalid> {
+    match names.iter().flatten().enumerate().find(|(_, name)| !is_namespace_name(name)) {
+        Some((at, name)) => {
+            Err(Invalid::new(&format!("{key}[{at}]"), format!("{} is not a namespace's name", quoted(name))))
+        }
+        None => Ok(()),
     }
 }
 

@@ -3,11 +3,12 @@
 use serde_json::Value;
 
 use super::values::keyword;
-use crate::model::json::{self, Invalid};
+use crate::json::{self, Invalid};
+use crate::model::pod::validate;
 use crate::model::selector_syntax::items;
 use crate::model::taint::{Effect, Toleration, TolerationOperator};
-use crate::model::wording::quoted;
-use crate::model::{validate, yaml};
+use crate::text::quoted;
+use crate::yaml;
 
 pub fn parse(text: &str) -> Result<Vec<Toleration>, String> {
     if text.trim_start().starts_with(['[', '{', '-', '#']) {

@@ -6,9 +6,9 @@ use k8s_openapi::jiff::SignedDuration;
 
 use super::Apart;
 use crate::model::labels::Labels;
+use crate::model::pod::validate;
 use crate::model::selector_syntax::{items, label_key};
-use crate::model::validate;
-use crate::model::wording::{nearest, quoted};
+use crate::text::{nearest, quoted};
 
 fn bare(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || c == ',')

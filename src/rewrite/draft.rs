@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::marking::Marking;
 use crate::model::applied::{Change, Entry, Original, RelaxedRule};
-use crate::model::rules::{Field, Rules};
+use crate::model::workload::rules::{Field, Rules};
 
 #[derive(Clone)]
 pub(super) struct Item {

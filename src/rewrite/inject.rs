@@ -6,18 +6,18 @@ use serde_json::{Value, json};
 use super::draft::{Draft, Item};
 use super::marking::Marking;
 use super::self_term::is_self_term;
-use crate::model::affinity::{DEFAULT_SPREADING, PodTerm, PreferredPodTerm};
+use crate::json::{self, tidied};
 use crate::model::applied::Applied;
 use crate::model::applied::marks::{self, Mark};
-use crate::model::json::{self, tidied};
 use crate::model::kind::Kind;
 use crate::model::labels::POD_TEMPLATE_HASH;
-use crate::model::rules::Field;
+use crate::model::pod::affinity::{DEFAULT_SPREADING, PodTerm, PreferredPodTerm};
 use crate::model::selector;
 use crate::model::taint::{self, Effect, Toleration};
 use crate::model::workload::Workload;
-use crate::placement::eligible_nodes;
+use crate::model::workload::rules::Field;
 use crate::policy::{Apart, Policy};
+use crate::simulate::eligible_nodes;
 use crate::snapshot::Snapshot;
 
 /// A workload under a policy.

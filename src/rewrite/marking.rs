@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::draft::{Draft, Item};
+use crate::json;
 use crate::model::applied::marks::{self, Mark};
-use crate::model::json;
-use crate::model::rules::Field;
+use crate::model::workload::rules::Field;
 
 /// The marks that the API server will store and admit.
 #[derive(Clone, Copy)]

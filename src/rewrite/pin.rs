@@ -5,15 +5,15 @@ use serde_json::{Value, json};
 
 use super::draft::{Draft, Item, Rewritten};
 use super::marking::Marking;
-use crate::model::affinity::PodTerm;
+use crate::json::{self, tidied};
 use crate::model::applied::marks::Mark;
 use crate::model::applied::{Applied, Entry, marks};
-use crate::model::json::{self, tidied};
-use crate::model::pod_spec::PodSpec;
-use crate::model::rules::{Field, Rules};
+use crate::model::pod::affinity::PodTerm;
+use crate::model::pod::spec::PodSpec;
+use crate::model::pod::validate;
 use crate::model::selector::{NodeTerm, Operator, Requirement};
-use crate::model::validate;
 use crate::model::workload::Workload;
+use crate::model::workload::rules::{Field, Rules};
 use crate::policy::Policy;
 
 impl Draft<'_> {

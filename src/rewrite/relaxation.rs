@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 use super::Target;
 use super::draft::{Draft, Item, Rewritten};
 use super::inject::{mentions_revision, preferred};
+use crate::json;
 use crate::model::applied::{Applied, RelaxedRule};
-use crate::model::json;
 use crate::model::labels::POD_TEMPLATE_HASH;
-use crate::model::rules::Field;
+use crate::model::workload::rules::Field;
 use crate::policy::{Relax, Relaxable};
 
 const RELAXABLE: [Field; 4] =
@@ -120,7 +120,8 @@ impl Draft<'_> {
             Field::RequiredNodes => {
                 // The scheduler fails a pod whose preferred term it cannot parse.
                 let term = json::from_value::<crate::model::selector::NodeTerm>(&item.entry);
-                if term.is_ok_and(|term| !term.is_empty() && !term.match_expressions.iter().any(|one| one.is_spoiled()))
+                if term
+                    .is_ok_and(|term| !term.is_empty() && !term.match_expressions.iter().any(|one| one.is_unparsable()))
                 {
                     self.list_mut(Field::PreferredNodes)
                         .push(item.rewritten(json!({"weight": 100, "preference": item.entry})));

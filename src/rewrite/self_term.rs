@@ -1,10 +1,10 @@
 //! Tells anti-affinity that keeps a workload's own replicas apart from anti-affinity that may be isolation.
 
-use crate::model::affinity::PodTerm;
 use crate::model::labels::POD_TEMPLATE_HASH;
+use crate::model::pod::affinity::PodTerm;
 use crate::model::selector::{Operator, all_implied};
 use crate::model::workload::Workload;
-use crate::placement::is_own;
+use crate::simulate::is_own;
 use crate::snapshot::{Scope, Snapshot};
 
 const APP_LABELS: [&str; 3] = ["app", "k8s-app", "app.kubernetes.io/name"];
@@ -39,6 +39,6 @@ pub fn is_self_term(term: &PodTerm, workload: &Workload, cluster: Option<&Snapsh
             .pods
             .selected(selector, Scope::Namespace(namespace))
             .iter()
-            .all(|cohort| is_own(workload, &cohort.traits)),
+            .all(|cohort| is_own(workload, &cohort.class)),
     )
 }

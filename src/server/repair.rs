@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{self, Cache, Client, Event, Fresh};
 use crate::decision::repair::{self, Cure};
-use crate::decision::{Context, FULL_BUDGET};
+use crate::decision::{Context, FULL_WORK_LIMIT};
 use crate::metrics::Metrics;
 use crate::model::meta::REPAIR_REQUESTED;
 use crate::model::object::Key;
@@ -117,9 +117,9 @@ impl Repairer {
     }
 
     fn cure(&self, workload: &Workload, cluster: &Snapshot) -> Option<Cure> {
-        let tenant = self.cache.namespaces.last_known(&workload.meta.namespace)?;
-        let (namespace, policy, settings) = (&tenant.namespace, tenant.policy.as_ref(), &*self.settings);
-        let context = Context { namespace, policy, cluster: Some(cluster), settings, budget: FULL_BUDGET };
+        let policy = self.cache.namespaces.last_known(&workload.meta.namespace)?;
+        let (namespace, policy, settings) = (&policy.namespace, policy.policy.as_ref(), &*self.settings);
+        let context = Context { namespace, policy, cluster: Some(cluster), settings, budget: FULL_WORK_LIMIT };
         // The webhook never sees a workload that is being deleted.
         if workload.meta.deletion_timestamp.is_some() {
             return None;

@@ -15,12 +15,12 @@ use super::intake::{Intake, Share};
 use super::refusal::Refusal;
 use super::workers::Workers;
 use crate::admission::{self, Answer, Endpoint, Review, Subject};
-use crate::cluster::{Cache, Tenant};
-use crate::decision::{Context, FULL_BUDGET, QUICK_BUDGET};
+use crate::cluster::Cache;
+use crate::decision::{Context, FULL_WORK_LIMIT, QUICK_WORK_LIMIT};
 use crate::metrics::Metrics;
-use crate::model::wording::{printable, shortened};
-use crate::policy::Settings;
+use crate::policy::{NamespacePolicy, Settings};
 use crate::snapshot::Snapshot;
+use crate::text::{printable, shortened};
 
 /// The API server's own default and limit, in seconds.
 const DEFAULT_TIMEOUT: u64 = 10;
@@ -40,7 +40,7 @@ pub struct Webhook {
     large_reviews: Workers,
     full_decisions: Workers,
     /// Stands in where an object has no namespace.
-    no_tenant: Arc<Tenant>,
+    no_tenant: Arc<NamespacePolicy>,
 }
 
 /// A review, and the room that it takes.
@@ -53,14 +53,14 @@ struct Received {
 #[derive(Clone)]
 struct Question {
     received: Arc<Received>,
-    tenant: Arc<Tenant>,
+    tenant: Arc<NamespacePolicy>,
     cluster: Option<Arc<Snapshot>>,
     settings: Arc<Settings>,
 }
 
 impl Question {
     fn answer(&self, budget: u64) -> Answer {
-        let Tenant { namespace, policy } = &*self.tenant;
+        let NamespacePolicy { namespace, policy } = &*self.tenant;
         let (policy, cluster) = (policy.as_ref(), self.cluster.as_deref());
         let context = Context { namespace, policy, cluster, settings: &self.settings, budget };
         admission::answer(&self.received.review, &context)
@@ -140,7 +140,7 @@ impl Webhook {
         }
         tokio::time::sleep(SECOND_LOOK_DELAY).await;
         let second = async { self.decide(&self.question(received, deadline).await?, deadline).await };
-        Ok(second.await.ok().filter(|second| !second.out_of_budget).unwrap_or(answer))
+        Ok(second.await.ok().filter(|second| !second.out_of_work).unwrap_or(answer))
     }
 
     async fn question(&self, received: &Arc<Received>, deadline: Instant) -> Result<Question, Refusal> {
@@ -170,14 +170,14 @@ impl Webhook {
             move || question.answer(budget)
         };
         let quick = if question.received.share.is_large() {
-            self.large_reviews.run(deadline, job(QUICK_BUDGET)).await?
+            self.large_reviews.run(deadline, job(QUICK_WORK_LIMIT)).await?
         } else {
-            question.answer(QUICK_BUDGET)
+            question.answer(QUICK_WORK_LIMIT)
         };
-        if !quick.out_of_budget {
+        if !quick.out_of_work {
             return Ok(quick);
         }
-        Ok(self.full_decisions.run(deadline, job(FULL_BUDGET)).await.unwrap_or(quick))
+        Ok(self.full_decisions.run(deadline, job(FULL_WORK_LIMIT)).await.unwrap_or(quick))
     }
 }
 

@@ -7,13 +7,13 @@ use foldhash::{HashMap, HashSet};
 
 use super::nodes::NodeIndex;
 use super::pods::{CohortId, Member};
-use super::{Slot, Snapshot};
+use super::{Coverage, Slot, Snapshot};
 use crate::model::Text;
-use crate::model::footprint::Footprint;
 use crate::model::kind::Kind;
 use crate::model::node::Node;
-use crate::model::object::{Key, Object, Record};
-use crate::model::pod::{Pod, PodId, Traits};
+use crate::model::object::{Cached, Key, Object};
+use crate::model::pod::footprint::Footprint;
+use crate::model::pod::{Pod, PodClass, PodId};
 use crate::model::version::Version;
 
 const COHORT_SIZE: usize = 256;
@@ -27,8 +27,8 @@ pub struct Builder {
     /// Each pod's cohort, and the relist that last saw it.
     pods: HashMap<PodId, (CohortId, u32)>,
     pod_relists: u32,
-    /// The cohort that the next pod with these traits joins.
-    filling: HashMap<Arc<Traits>, CohortId>,
+    /// The cohort that the next pod with these class joins.
+    filling: HashMap<Arc<PodClass>, CohortId>,
     closed: Vec<CohortId>,
     /// With the number of cohorts that use each.
     footprints: HashMap<Arc<Footprint>, u32>,
@@ -64,17 +64,29 @@ impl Builder {
             unseen.remove(&key);
         }
         match (key.kind, record) {
-            (_, Some(Record::Pod(pod))) => self.set_pod(pod),
+            (_, Some(Cached::Pod(pod))) => self.set_pod(pod),
             (Kind::Pod, _) => self.remove_pod(PodId::of(&key.namespace, &key.name)),
-            (_, Some(Record::Node(node))) => self.set_node(*node),
+            (_, Some(Cached::Node(node))) => self.set_node(*node),
             (Kind::Node, _) => self.remove_node(&key.name),
             (_, record) => self.next.catalog.set(key, record),
         }
     }
 
-    /// Call it before adding objects that the cluster does not have, so that they do not pass for all of their kind.
-    pub fn remember_unsaved_kinds(&mut self) {
-        self.next.catalog.remember_unsaved_kinds();
+    pub fn set_coverage(&mut self, kind: Kind, coverage: Coverage) {
+        self.next.catalog.set_coverage(kind, coverage);
+    }
+
+    /// For a plain dump, which has all objects of a kind or none.
+    pub fn cover_kinds_held(&mut self) {
+        for kind in Kind::ALL {
+            if self.next.count(*kind) > 0 || *kind == Kind::Node && !self.nodes.is_empty() {
+                self.set_coverage(*kind, Coverage::Complete);
+            }
+        }
+    }
+
+    pub fn set_taken_at(&mut self, seconds: i64) {
+        self.next.taken_at = Some(seconds);
     }
 
     pub fn remove(&mut self, key: Key) {
@@ -138,14 +150,14 @@ impl Builder {
                 .next
                 .pods
                 .cohort(*id)
-                .is_some_and(|known| known.members.contains(&member) && known.traits == pod.traits)
+                .is_some_and(|known| known.members.contains(&member) && known.class == pod.class)
         {
             *seen = self.pod_relists;
             member.slot.into_iter().for_each(|slot| self.release_slot(slot));
             return;
         }
         self.remove_pod(pod.id);
-        let id = self.cohort_for(pod.traits);
+        let id = self.cohort_for(pod.class);
         self.next.pods.join(id, member);
         self.pods.insert(pod.id, (id, self.pod_relists));
     }
@@ -154,7 +166,7 @@ impl Builder {
         let cohort = self.next.pods.cohort(self.pods.get(&id)?.0)?;
         let Member { state, slot, .. } = *cohort.members.iter().find(|member| member.id == id)?;
         let node = slot.map(|slot| self.slots.holders[slot as usize].0.clone()).unwrap_or_default();
-        Some(Pod { id, traits: cohort.traits.clone(), node, state })
+        Some(Pod { id, class: cohort.class.clone(), node, state })
     }
 
     pub fn remove_pod(&mut self, pod: PodId) {
@@ -163,31 +175,31 @@ impl Builder {
             self.release_slot(slot);
         }
         let Some(emptied) = self.next.pods.cohort(id).filter(|cohort| cohort.members.is_empty()) else { return };
-        if self.filling.get(&emptied.traits) == Some(&id) {
-            self.filling.remove(&emptied.traits);
+        if self.filling.get(&emptied.class) == Some(&id) {
+            self.filling.remove(&emptied.class);
         }
-        match self.footprints.get_mut(&emptied.traits.footprint) {
+        match self.footprints.get_mut(&emptied.class.footprint) {
             Some(users) if *users > 1 => *users -= 1,
-            _ => drop(self.footprints.remove(&emptied.traits.footprint)),
+            _ => drop(self.footprints.remove(&emptied.class.footprint)),
         }
         self.next.pods.close(id);
         self.closed.push(id);
     }
 
-    fn cohort_for(&mut self, mut traits: Arc<Traits>) -> CohortId {
-        if let Some((known, id)) = self.filling.get_key_value(&traits) {
+    fn cohort_for(&mut self, mut class: Arc<PodClass>) -> CohortId {
+        if let Some((known, id)) = self.filling.get_key_value(&class) {
             if self.next.pods.cohort(*id).is_some_and(|cohort| cohort.members.len() < COHORT_SIZE) {
                 return *id;
             }
-            traits = known.clone();
+            class = known.clone();
         }
-        let shared = self.footprints.entry(traits.footprint.clone());
-        if !Arc::ptr_eq(shared.key(), &traits.footprint) {
-            Arc::make_mut(&mut traits).footprint = shared.key().clone();
+        let shared = self.footprints.entry(class.footprint.clone());
+        if !Arc::ptr_eq(shared.key(), &class.footprint) {
+            Arc::make_mut(&mut class).footprint = shared.key().clone();
         }
         *shared.or_default() += 1;
-        let id = self.next.pods.open(traits.clone(), self.closed.pop());
-        self.filling.insert(traits, id);
+        let id = self.next.pods.open(class.clone(), self.closed.pop());
+        self.filling.insert(class, id);
         id
     }
 

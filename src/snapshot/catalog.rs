@@ -1,23 +1,25 @@
 //! Every object but nodes and pods, by kind, namespace and name.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use imbl::OrdMap;
 
+use super::Coverage;
 use crate::model::Text;
 use crate::model::kind::Kind;
 use crate::model::meta::Meta;
-use crate::model::object::{Cataloged, Key, Record};
-use crate::model::stored::{StoredRevision, StoredWorkload};
+use crate::model::namespace::Namespace;
+use crate::model::object::{Cached, Cataloged, Key};
 use crate::model::workload::Workload;
+use crate::model::workload::stored::{StoredRevision, StoredWorkload};
 
-type Shelf = OrdMap<(Text, Text), Arc<Record>>;
+type Shelf = OrdMap<(Text, Text), Arc<Cached>>;
 
 #[derive(Clone, Default)]
 pub struct Catalog {
     shelves: [Shelf; Kind::ALL.len()],
-    /// The kinds that it lacked before objects from elsewhere were added.
-    unsaved: [bool; Kind::ALL.len()],
+    coverage: [Coverage; Kind::ALL.len()],
 }
 
 impl Catalog {
@@ -25,23 +27,41 @@ impl Catalog {
         self.shelves[kind as usize].len()
     }
 
-    /// It may have come from a file that left this kind out. Every real cluster has two built-in PriorityClasses.
-    pub fn may_lack(&self, kind: Kind) -> bool {
-        self.unsaved[kind as usize] || self.count(Kind::PriorityClass) + self.count(kind) == 0
+    pub fn coverage(&self, kind: Kind) -> Coverage {
+        self.coverage[kind as usize]
     }
 
-    pub(super) fn remember_unsaved_kinds(&mut self) {
-        Kind::ALL.iter().for_each(|kind| self.unsaved[*kind as usize] = self.may_lack(*kind));
+    pub fn set_coverage(&mut self, kind: Kind, coverage: Coverage) {
+        self.coverage[kind as usize] = coverage;
+    }
+
+    /// There may be objects of this kind that it does not hold.
+    pub fn may_lack(&self, kind: Kind) -> bool {
+        !self.coverage(kind).proves_absence()
+    }
+
+    pub fn is_unreadable(&self, kind: Kind) -> bool {
+        self.coverage(kind) == Coverage::Unreadable
     }
 
     /// `namespace` is empty for a kind without namespaces.
     pub fn get<T: Cataloged>(&self, namespace: &str, name: &str) -> Option<&T> {
-        T::within(self.record(T::KIND, namespace, name)?)
+        self.get_of_kind(T::KIND, namespace, name)
+    }
+
+    /// For a type that several kinds are kept as.
+    pub fn get_of_kind<T: Cataloged>(&self, kind: Kind, namespace: &str, name: &str) -> Option<&T> {
+        T::within(self.record(kind, namespace, name)?)
     }
 
     /// In name order. `namespace` is empty for a kind without namespaces.
     pub fn within<'a, T: Cataloged + 'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a T> + use<'a, T> {
         self.starting_with(T::KIND, namespace.into(), Text::default()).filter_map(T::within)
+    }
+
+    /// One that the cluster lacks is taken for a new one.
+    pub fn namespace(&self, name: &str) -> Cow<'_, Namespace> {
+        self.get("", name).map_or_else(|| Cow::Owned(Namespace::named(name)), Cow::Borrowed)
     }
 
     pub fn workload(&self, kind: Kind, namespace: &str, name: &str) -> Option<&StoredWorkload> {
@@ -72,11 +92,11 @@ impl Catalog {
             .filter(move |revision| revision.owner.0 == workload.kind && revision.owner.1 == name)
     }
 
-    fn record(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Record> {
+    fn record(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Cached> {
         self.shelves[kind as usize].get(&(namespace.into(), name.into())).map(Arc::as_ref)
     }
 
-    fn starting_with(&self, kind: Kind, namespace: Text, prefix: Text) -> impl Iterator<Item = &Record> {
+    fn starting_with(&self, kind: Kind, namespace: Text, prefix: Text) -> impl Iterator<Item = &Cached> {
         (self.shelves[kind as usize].range((namespace.clone(), prefix.clone())..))
             .take_while(move |((home, name), _)| *home == namespace && name.starts_with(prefix.as_str()))
             .map(|(_, record)| record.as_ref())
@@ -86,18 +106,18 @@ impl Catalog {
         self.shelves[kind as usize].keys().map(move |(namespace, name)| Key::new(kind, namespace, name))
     }
 
-    pub(super) fn set(&mut self, key: Key, record: Option<Record>) {
+    pub(super) fn set(&mut self, key: Key, record: Option<Cached>) {
         let (shelf, key) = (&mut self.shelves[key.kind as usize], (key.namespace, key.name));
         // A relist brings every workload again; keeping the old copy keeps it shared with older snapshots.
         match (record, shelf.get(&key).map(Arc::as_ref)) {
-            (Some(Record::Workload(new)), Some(Record::Workload(old))) if new == *old => {}
-            (Some(Record::ReplicaSet(new)), Some(Record::ReplicaSet(old))) if new == *old => {}
+            (Some(Cached::Workload(new)), Some(Cached::Workload(old))) if new == *old => {}
+            (Some(Cached::ReplicaSet(new)), Some(Cached::ReplicaSet(old))) if new == *old => {}
             (Some(record), _) => drop(shelf.insert(key, Arc::new(record))),
             (None, _) => drop(shelf.remove(&key)),
         }
     }
 }
 
-fn as_workload(record: &Record) -> Option<&StoredWorkload> {
-    if let Record::Workload(workload) = record { Some(workload) } else { None }
+fn as_workload(record: &Cached) -> Option<&StoredWorkload> {
+    if let Cached::Workload(workload) = record { Some(workload) } else { None }
 }

@@ -144,7 +144,7 @@ impl NodeIndex {
     }
 
     pub fn matching_term(&self, term: &NodeTerm) -> NodeSet {
-        if term.is_empty() || term.match_expressions.iter().any(Requirement::is_spoiled) {
+        if term.is_empty() || term.match_expressions.iter().any(Requirement::is_unparsable) {
             return self.none();
         }
         let mut set = self.matching(&term.match_expressions);

@@ -6,18 +6,18 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet, Vector};
 
 use super::Slot;
-use crate::model::affinity::PodTerm;
-use crate::model::footprint::{Footprint, HostPort};
-use crate::model::pod::{PodId, State, Traits};
+use crate::model::pod::affinity::PodTerm;
+use crate::model::pod::footprint::{Footprint, HostPort};
+use crate::model::pod::{PodClass, PodId, State};
 use crate::model::resources::Resources;
 use crate::model::selector::LabelSelector;
 
 pub(super) type CohortId = u32;
 
-/// Pods with the same traits. A large group is split, so that a change copies little.
+/// Pods with the same class. A large group is split, so that a change copies little.
 #[derive(Clone)]
 pub struct Cohort {
-    pub traits: Arc<Traits>,
+    pub class: Arc<PodClass>,
     pub members: Vec<Member>,
 }
 
@@ -34,7 +34,7 @@ pub struct Load {
     pub requests: Resources,
     pub scored: (i64, i64),
     pub ports: Vec<HostPort>,
-    pub residents: Vec<Arc<Traits>>,
+    pub residents: Vec<Arc<PodClass>>,
 }
 
 impl Load {
@@ -44,18 +44,18 @@ impl Load {
         self.scored.1 = self.scored.1.wrapping_add(footprint.scored.1.wrapping_mul(times));
     }
 
-    fn add(&mut self, traits: Arc<Traits>) {
-        self.charge(&traits.footprint, 1);
-        self.ports.extend(traits.footprint.ports.iter().cloned());
-        self.residents.push(traits);
+    fn add(&mut self, class: Arc<PodClass>) {
+        self.charge(&class.footprint, 1);
+        self.ports.extend(class.footprint.ports.iter().cloned());
+        self.residents.push(class);
     }
 
-    fn remove(&mut self, traits: &Arc<Traits>) {
-        self.charge(&traits.footprint, -1);
-        for port in &traits.footprint.ports {
+    fn remove(&mut self, class: &Arc<PodClass>) {
+        self.charge(&class.footprint, -1);
+        for port in &class.footprint.ports {
             swap_out(&mut self.ports, |taken| taken == port);
         }
-        swap_out(&mut self.residents, |resident| Arc::ptr_eq(resident, traits));
+        swap_out(&mut self.residents, |resident| Arc::ptr_eq(resident, class));
     }
 }
 
@@ -120,7 +120,7 @@ pub struct PodIndex {
     /// By what their other terms select.
     preferring: Postings,
     loads: Arc<Vec<Arc<Load>>>,
-    nominated: Arc<Vec<(PodId, Slot, Arc<Traits>)>>,
+    nominated: Arc<Vec<(PodId, Slot, Arc<PodClass>)>>,
     bound_by_priority: OrdMap<i32, usize>,
     count: usize,
 }
@@ -156,14 +156,14 @@ impl PodIndex {
         let hits = |(key, values): &(&str, Vec<&str>), most: usize| -> Vec<CohortId> {
             values.iter().flat_map(|value| self.by_label.under(hashed(key, value), namespace)).take(most).collect()
         };
-        let wanted = |traits: &Traits| scope.holds(traits) && selector.matches(&traits.labels);
+        let wanted = |class: &PodClass| scope.holds(class) && selector.matches(&class.labels);
         let samples = selector.anchors().map(|anchor| (hits(&anchor, SAMPLE), anchor));
         let ids = match samples.min_by_key(|(sample, _)| sample.len()) {
             Some((sample, _)) if sample.len() < SAMPLE => sample,
             Some((_, anchor)) => hits(&anchor, usize::MAX),
             None if namespace.is_some() => self.by_label.under(ANY, namespace).collect(),
             None if may_check(self.cohorts.len()) => {
-                return self.cohorts().filter(|cohort| wanted(&cohort.traits)).collect();
+                return self.cohorts().filter(|cohort| wanted(&cohort.class)).collect();
             }
             None => return Vec::new(),
         };
@@ -172,24 +172,24 @@ impl PodIndex {
 
     pub fn using_claim(&self, namespace: &str, claim: &str) -> Vec<&Cohort> {
         let ids = self.by_label.under(hashed(CLAIM, claim), Scope::Namespace(namespace).hashed()).collect();
-        self.resolve(ids, |traits| traits.namespace == namespace && traits.claims.iter().any(|name| name == claim))
+        self.resolve(ids, |class| class.namespace == namespace && class.claims.iter().any(|name| name == claim))
     }
 
     pub fn terminating(&self) -> Vec<&Cohort> {
-        self.resolve(self.by_label.under(hashed(TERMINATING, ""), None).collect(), |traits| traits.terminating)
+        self.resolve(self.by_label.under(hashed(TERMINATING, ""), None).collect(), |class| class.terminating)
     }
 
     /// Includes every cohort with a required anti-affinity term that selects `pod`.
-    pub fn maybe_repelling(&self, pod: &Traits) -> Vec<&Cohort> {
+    pub fn maybe_repelling(&self, pod: &PodClass) -> Vec<&Cohort> {
         self.seeking(&self.repelling, pod)
     }
 
     /// Includes every cohort with any other term that selects `pod`.
-    pub fn maybe_preferring(&self, pod: &Traits) -> Vec<&Cohort> {
+    pub fn maybe_preferring(&self, pod: &PodClass) -> Vec<&Cohort> {
         self.seeking(&self.preferring, pod)
     }
 
-    fn seeking(&self, postings: &Postings, pod: &Traits) -> Vec<&Cohort> {
+    fn seeking(&self, postings: &Postings, pod: &PodClass) -> Vec<&Cohort> {
         let labels = pod.labels.iter().map(|(key, value)| hashed(key, value)).chain([ANY]);
         let namespaces = [hashed(&pod.namespace, ""), ANY];
         let ids =
@@ -197,10 +197,10 @@ impl PodIndex {
         self.resolve(ids.collect(), |_| true)
     }
 
-    fn resolve(&self, mut ids: Vec<CohortId>, wanted: impl Fn(&Traits) -> bool) -> Vec<&Cohort> {
+    fn resolve(&self, mut ids: Vec<CohortId>, wanted: impl Fn(&PodClass) -> bool) -> Vec<&Cohort> {
         ids.sort_unstable();
         ids.dedup();
-        ids.into_iter().filter_map(|id| self.cohort(id)).filter(|cohort| wanted(&cohort.traits)).collect()
+        ids.into_iter().filter_map(|id| self.cohort(id)).filter(|cohort| wanted(&cohort.class)).collect()
     }
 
     pub(super) fn cohort(&self, id: CohortId) -> Option<&Cohort> {
@@ -211,42 +211,42 @@ impl PodIndex {
         &self.loads[slot as usize]
     }
 
-    pub(super) fn nominated(&self) -> impl Iterator<Item = (Slot, &Arc<Traits>)> {
-        self.nominated.iter().map(|(_, slot, traits)| (*slot, traits))
+    pub(super) fn nominated(&self) -> impl Iterator<Item = (Slot, &Arc<PodClass>)> {
+        self.nominated.iter().map(|(_, slot, class)| (*slot, class))
     }
 
-    pub(super) fn add_slot(&mut self, residents: Vec<Arc<Traits>>) -> Slot {
+    pub(super) fn add_slot(&mut self, residents: Vec<Arc<PodClass>>) -> Slot {
         let mut load = Load::default();
-        residents.into_iter().for_each(|traits| load.add(traits));
+        residents.into_iter().for_each(|class| load.add(class));
         Arc::make_mut(&mut self.loads).push(Arc::new(load));
         self.loads.len() as Slot - 1
     }
 
     /// Starts an empty cohort, under the number of a closed one if given.
-    pub(super) fn open(&mut self, traits: Arc<Traits>, reused: Option<CohortId>) -> CohortId {
+    pub(super) fn open(&mut self, class: Arc<PodClass>, reused: Option<CohortId>) -> CohortId {
         let id = reused.unwrap_or_else(|| {
             self.cohorts.push_back(None);
             self.cohorts.len() as CohortId - 1
         });
-        self.file(&traits, id, true);
-        self.cohorts.set(id as usize, Some(Arc::new(Cohort { traits, members: Vec::with_capacity(1) })));
+        self.file(&class, id, true);
+        self.cohorts.set(id as usize, Some(Arc::new(Cohort { class, members: Vec::with_capacity(1) })));
         id
     }
 
     pub(super) fn close(&mut self, id: CohortId) {
         if let Some(cohort) = self.cohorts.set(id as usize, None) {
-            self.file(&cohort.traits, id, false);
+            self.file(&cohort.class, id, false);
         }
     }
 
-    fn file(&mut self, traits: &Traits, id: CohortId, present: bool) {
-        let home = hashed(&traits.namespace, "");
-        let claims = traits.claims.iter().map(|claim| (CLAIM, claim.as_str()));
-        let facts = traits.labels.iter().chain(claims).chain(traits.terminating.then_some((TERMINATING, "")));
+    fn file(&mut self, class: &PodClass, id: CohortId, present: bool) {
+        let home = hashed(&class.namespace, "");
+        let claims = class.claims.iter().map(|claim| (CLAIM, claim.as_str()));
+        let facts = class.labels.iter().chain(claims).chain(class.terminating.then_some((TERMINATING, "")));
         for label in facts.map(|(key, value)| hashed(key, value)).chain([ANY]) {
             self.by_label.file((label, home, id), present);
         }
-        let footprint = &traits.footprint;
+        let footprint = &class.footprint;
         for term in &footprint.anti_affinity.required {
             self.repelling.file_term(term, home, id, present);
         }
@@ -259,13 +259,13 @@ impl PodIndex {
         let Some(cohort) = self.cohorts[id as usize].as_mut().map(Arc::make_mut) else { return };
         cohort.members.push(member);
         self.count += 1;
-        let traits = cohort.traits.clone();
+        let class = cohort.class.clone();
         match member.slot {
             Some(slot) if member.state.is_bound() => {
-                *self.bound_by_priority.entry(traits.footprint.priority).or_default() += 1;
-                self.load_mut(slot).add(traits);
+                *self.bound_by_priority.entry(class.footprint.priority).or_default() += 1;
+                self.load_mut(slot).add(class);
             }
-            Some(slot) => Arc::make_mut(&mut self.nominated).push((member.id, slot, traits)),
+            Some(slot) => Arc::make_mut(&mut self.nominated).push((member.id, slot, class)),
             None => {}
         }
     }
@@ -274,15 +274,15 @@ impl PodIndex {
         let cohort = Arc::make_mut(self.cohorts[id as usize].as_mut()?);
         let member = swap_out(&mut cohort.members, |member| member.id == pod)?;
         self.count -= 1;
-        let traits = cohort.traits.clone();
+        let class = cohort.class.clone();
         match member.slot {
             Some(slot) if member.state.is_bound() => {
-                let peers = self.bound_by_priority.entry(traits.footprint.priority).or_default();
+                let peers = self.bound_by_priority.entry(class.footprint.priority).or_default();
                 *peers -= 1;
                 if *peers == 0 {
-                    self.bound_by_priority.remove(&traits.footprint.priority);
+                    self.bound_by_priority.remove(&class.footprint.priority);
                 }
-                self.load_mut(slot).remove(&traits);
+                self.load_mut(slot).remove(&class);
             }
             Some(_) => drop(swap_out(Arc::make_mut(&mut self.nominated), |nominee| nominee.0 == pod)),
             None => {}
@@ -303,7 +303,7 @@ impl Scope<'_> {
         }
     }
 
-    fn holds(self, traits: &Traits) -> bool {
-        !matches!(self, Scope::Namespace(name) if traits.namespace != name)
+    fn holds(self, class: &PodClass) -> bool {
+        !matches!(self, Scope::Namespace(name) if class.namespace != name)
     }
 }

@@ -3,7 +3,7 @@
 use berth::decision::{Context, Origin, Request, decide};
 use berth::model::kind::Kind;
 use berth::model::workload::Workload;
-use berth::placement::Verdict;
+use berth::simulate::Verdict;
 use serde_json::json;
 
 use crate::stage::*;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 7] = ["model", "snapshot", "policy", "placement", "rewrite", "decision", "admission"];
+const LAYERS: [&str; 7] = ["model", "snapshot", "policy", "simulate", "rewrite", "decision", "admission"];
 const OUTSIDE: [&str; 5] = ["cli", "cluster", "metrics", "server", "tls"];
 const IMPURE: [&str; 11] = [
     "tokio",

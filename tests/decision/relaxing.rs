@@ -1,7 +1,7 @@
 //! Which rules bend, and how far.
 
-use berth::placement::{Rollout, Verdict};
 use berth::policy::{Relax, Settings};
+use berth::simulate::{Rollout, Verdict};
 use serde_json::json;
 
 use crate::stage::*;

@@ -1,13 +1,13 @@
 //! A cluster, a namespace and a stored workload, with just enough API server to apply a patch.
 
-use berth::decision::{Context, Decision, FULL_BUDGET, Origin, Request, decide, detail};
+use berth::decision::{Context, Decision, FULL_WORK_LIMIT, Origin, Request, decide, detail};
 use berth::model::kind::Kind;
-use berth::model::meta::Namespace;
+use berth::model::namespace::Namespace;
 use berth::model::object::Object;
 use berth::model::version::Version;
 use berth::model::workload::Workload;
-use berth::placement::Verdict;
 use berth::policy::{Policy, Settings};
+use berth::simulate::Verdict;
 use berth::snapshot::Builder;
 use serde_json::{Value, json};
 
@@ -139,7 +139,7 @@ impl Stage {
             policy: policy.as_ref(),
             cluster,
             settings: &self.settings,
-            budget: FULL_BUDGET,
+            budget: FULL_WORK_LIMIT,
         })
     }
 

@@ -1,6 +1,6 @@
 //! Stable and reversible updates.
 
-use berth::placement::Verdict;
+use berth::simulate::Verdict;
 use serde_json::{Value, json};
 
 use crate::stage::*;

@@ -4,7 +4,7 @@
 
 #[path = "../evaluator/draw.rs"]
 mod draw;
-#[path = "../evaluator/objects.rs"]
+#[path = "../objects/mod.rs"]
 mod objects;
 
 mod case;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use berth::model::kind::Kind;
 use berth::model::object::redacted;
 use berth::model::pod::WirePod;
-use berth::model::rules::{PREFERRED, REQUIRED};
+use berth::model::workload::rules::{PREFERRED, REQUIRED};
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, HOSTNAME, Workload, ZONE, items, path_of, wait_until};

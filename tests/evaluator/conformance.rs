@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 
-use berth::placement::{Budget, Evaluator, Obstacle, Replay, Verdict};
+use berth::simulate::{Evaluator, Obstacle, Replay, Verdict, WorkLimit};
 use berth::snapshot::Snapshot;
 use serde_json::Value;
 
@@ -27,7 +27,7 @@ fn feasible_sets_choices_and_reasons_equal_the_schedulers() {
     let cases = placements();
     assert_eq!(cases.len(), 518);
     for (case, cluster) in cases {
-        let (name, namespace, budget) = (&case["name"], home(&cluster), Budget::new(u64::MAX));
+        let (name, namespace, budget) = (&case["name"], home(&cluster), WorkLimit::new(u64::MAX));
         let evaluator = Evaluator::new(&cluster, &[], &budget);
         let mut replay = Replay::new(&workload(&case["workload"]), &namespace, &evaluator).unwrap();
         let id = |node: &Value| cluster.nodes.named(node.as_str().unwrap()).unwrap();
@@ -58,7 +58,7 @@ fn verdicts_equal_the_recorded_outcomes() {
             assert_eq!(assessment.placed, placed, "{}", case["name"]);
         }
         let fits = case["message"].is_null();
-        assert!(assessment.is_chancy || (assessment.verdict == Verdict::Fits) == fits, "{}", case["name"]);
+        assert!(assessment.depends_on_chance || (assessment.verdict == Verdict::Fits) == fits, "{}", case["name"]);
     }
 }
 

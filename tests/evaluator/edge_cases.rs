@@ -8,7 +8,7 @@ mod preemption;
 mod resources;
 mod volumes;
 
-use berth::placement::{Obstacle, Verdict};
+use berth::simulate::{Obstacle, Verdict};
 use serde_json::Value;
 
 use crate::objects::priority_class;

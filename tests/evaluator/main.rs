@@ -4,6 +4,7 @@
 mod conformance;
 mod draw;
 mod edge_cases;
+#[path = "../objects/mod.rs"]
 mod objects;
 mod properties;
 mod world;

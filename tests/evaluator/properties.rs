@@ -2,10 +2,10 @@
 
 mod cache;
 
-use berth::decision::{self, Context, Decision, FULL_BUDGET, Origin, Request};
+use berth::decision::{self, Context, Decision, FULL_WORK_LIMIT, Origin, Request};
 use berth::model::kind::Kind;
-use berth::placement::eligible_nodes;
 use berth::policy::{Policy, Settings};
+use berth::simulate::eligible_nodes;
 use berth::snapshot::Snapshot;
 use serde_json::{Value, json};
 
@@ -36,7 +36,7 @@ fn decide(cluster: &Snapshot, manifest: &Value) -> Decision {
         policy: policy.as_ref(),
         cluster: Some(cluster),
         settings: &settings,
-        budget: FULL_BUDGET,
+        budget: FULL_WORK_LIMIT,
     };
     decision::decide(&Request { workload: &workload(manifest), stored: None, origin: Origin::Manifest }, &context)
 }

@@ -1,11 +1,11 @@
 //! Builds snapshots and workloads from JSON.
 
 use berth::model::kind::Kind;
-use berth::model::meta::Namespace;
+use berth::model::namespace::Namespace;
 use berth::model::object::Object;
 use berth::model::version::Version;
 use berth::model::workload::Workload;
-use berth::placement::{Assessment, Budget, Evaluator, Obstacle, Proposal, Revision, Subject};
+use berth::simulate::{Assessment, Evaluator, LiveWorkload, Obstacle, Proposal, Revision, WorkLimit};
 use berth::snapshot::{Builder, Snapshot};
 use serde_json::Value;
 
@@ -35,13 +35,14 @@ pub fn home(cluster: &Snapshot) -> Namespace {
 
 /// The manifest as it is, as an update if the cluster has it.
 pub fn assess(cluster: &Snapshot, manifest: &Value) -> (Assessment, Option<Obstacle>) {
-    assess_within(berth::decision::FULL_BUDGET, cluster, manifest)
+    assess_within(berth::decision::FULL_WORK_LIMIT, cluster, manifest)
 }
 
 pub fn assess_within(budget: u64, cluster: &Snapshot, manifest: &Value) -> (Assessment, Option<Obstacle>) {
-    let (workload, namespace, budget) = (workload(manifest), home(cluster), Budget::new(budget));
+    let (workload, namespace, budget) = (workload(manifest), home(cluster), WorkLimit::new(budget));
     let stored = cluster.catalog.workload(workload.kind, "shop", workload.name()).map(|stored| stored.open().unwrap());
-    let subject = Subject { workload: &workload, namespace: &namespace, stored: stored.as_ref(), starts_afresh: false };
+    let subject =
+        LiveWorkload { workload: &workload, namespace: &namespace, stored: stored.as_ref(), starts_afresh: false };
     let proposal = Proposal {
         spec: workload.pod.clone().into(),
         strategy: workload.strategy().clone(),

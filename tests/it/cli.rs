@@ -6,6 +6,7 @@ mod commands;
 mod errors;
 mod escapes;
 mod large;
+mod one_model;
 mod reference;
 mod sequence;
 

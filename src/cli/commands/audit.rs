@@ -7,16 +7,17 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 
-use crate::cli::judging::{self, Home};
+use crate::cli::judging;
 use crate::cli::source::{self, Scope, Source};
 use crate::cli::{Outcome, parallel, render, terminal, what_if};
 use crate::decision::{self, Detail, Origin, Request};
 use crate::model::kind::Kind;
-use crate::model::stored::StoredWorkload;
-use crate::model::wording::quoted;
 use crate::model::workload::Workload;
+use crate::model::workload::stored::StoredWorkload;
+use crate::policy::NamespacePolicy;
 use crate::policy::Settings;
 use crate::snapshot::Snapshot;
+use crate::text::quoted;
 use report::Audited;
 
 pub const EXAMPLES: &str = "\
@@ -118,8 +119,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
     }
     let audit_one = |stored: &StoredWorkload| {
         let workload = stored.open()?;
-        let home = Home::of(&workload.meta.namespace, &cluster, &settings);
-        let audit = decision::audit(&workload, &home.context(&cluster, &settings));
+        let home = NamespacePolicy::named(&workload.meta.namespace, &cluster, &settings);
+        let audit = decision::audit(&workload, &decision::Context::new(&home, &cluster, &settings));
         let displaced = moved.get(&render::title(&workload)).copied().unwrap_or(0);
         anyhow::Ok(Audited::new(&workload, audit, displaced))
     };
@@ -136,12 +137,12 @@ pub fn run(args: &Args) -> Result<Outcome> {
 
 /// Where a running workload's replicas are, and where the missing ones would go.
 fn detail(workload: &Workload, cluster: &Snapshot, settings: &Settings) -> Option<Detail> {
-    let home = Home::of(&workload.meta.namespace, cluster, settings);
+    let home = NamespacePolicy::named(&workload.meta.namespace, cluster, settings);
     let request = Request { workload, stored: Some(workload), origin: Origin::Running };
     let as_it_is = decision::Decision {
         rules: workload.rules.clone(),
         strategy: workload.strategy().clone(),
         ..Default::default()
     };
-    decision::detail(&request, &home.context(cluster, settings), &as_it_is)
+    decision::detail(&request, &decision::Context::new(&home, cluster, settings), &as_it_is)
 }

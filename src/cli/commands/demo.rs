@@ -13,18 +13,18 @@ use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
 use crate::cli::input::Input;
-use crate::cli::judging::Home;
 use crate::cli::source::Source;
 use crate::cli::terminal::{BOLD, DIM, GOOD, Page, paint};
 use crate::cli::{Outcome, render};
 use crate::decision::{self, Decision, Origin, Request};
-use crate::model::json::Invalid;
+use crate::json::Invalid;
 use crate::model::kind::Kind;
-use crate::model::wording::counted;
 use crate::model::workload::Workload;
+use crate::policy::NamespacePolicy;
 use crate::policy::Settings;
 use crate::server::{self, listener};
 use crate::snapshot::Snapshot;
+use crate::text::counted;
 use crate::tls::{Resolver, generate::Identity};
 use client::{Answer, Client};
 
@@ -103,7 +103,7 @@ fn show(page: &mut Page, object: &Value, old: Option<&Value>, answer: &Answer, c
     let mut patched = object.clone();
     json_patch::patch(&mut patched, &answer.patch)?;
     let (workload, stored, settings) = (decode(&patched)?, old.map(decode).transpose()?, Settings::default());
-    let home = Home::of(&workload.meta.namespace, cluster, &settings);
+    let home = NamespacePolicy::named(&workload.meta.namespace, cluster, &settings);
     for (key, value) in &home.namespace.annotations {
         render::fact(page, DIM, "policy", &format!("{key}: {value}"));
     }
@@ -116,7 +116,7 @@ fn show(page: &mut Page, object: &Value, old: Option<&Value>, answer: &Answer, c
     render::fact(page, style.bold(), word, &format!("{}, with {patch}", render::title(&workload)));
 
     // An answer holds neither the changes in words nor the nodes, so these come from the library.
-    let (given, context) = (decode(object)?, home.context(cluster, &settings));
+    let (given, context) = (decode(object)?, decision::Context::new(&home, cluster, &settings));
     let request =
         Request { workload: &given, stored: stored.as_ref(), origin: Origin::Admission { field_manager: "" } };
     let decision = Decision { rules: workload.rules.clone(), ..decision::decide(&request, &context) };

@@ -9,22 +9,23 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use crate::cli::judging::{self, Home};
+use crate::cli::judging;
 use crate::cli::source::{Connection, Scope, Source};
 use crate::cli::terminal::{self, BAD, DIM, DOUBTFUL, GOOD, PLAIN, Page, paint};
 use crate::cli::{Outcome, render};
 use crate::decision::{self, Decision, Origin, Request};
+use crate::json;
 use crate::model::Text;
 use crate::model::applied::{Applied, marks};
-use crate::model::json;
 use crate::model::kind::Kind;
 use crate::model::meta::{APPLIED, REPAIR_REQUESTED, RESTARTED_AT};
 use crate::model::object::Object;
-use crate::model::wording::counted;
 use crate::model::workload::Workload;
-use crate::placement::Rollout;
+use crate::policy::NamespacePolicy;
 use crate::policy::{MODE, Mode, Policy, Settings};
+use crate::simulate::Rollout;
 use crate::snapshot::{Builder, Snapshot};
+use crate::text::counted;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -175,13 +176,13 @@ impl Plan {
             stamp = decision::repair::stamp(now + SignedDuration::from_secs(1));
         }
         let stamp = stamp.as_str();
-        let home = Home {
+        let home = NamespacePolicy {
             policy: Some(Policy { mode: Mode::Off, ..Policy::default() }),
-            ..Home::of(&workload.meta.namespace, cluster, settings)
+            ..NamespacePolicy::named(&workload.meta.namespace, cluster, settings)
         };
         let origin = Origin::Admission { field_manager: FIELD_MANAGER };
         let request = Request { workload: &workload.restarted(stamp), stored: Some(&workload), origin };
-        let decision = decision::decide(&request, &home.context(cluster, settings));
+        let decision = decision::decide(&request, &decision::Context::new(&home, cluster, settings));
 
         let stored: Value = serde_json::from_str(text)?;
         let mut restarted = stored.clone();

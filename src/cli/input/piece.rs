@@ -10,10 +10,10 @@ use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, UserMessageFormatte
 use super::pinpoint::{line_of, with_fix};
 use super::window::count_lines;
 use super::{Fault, Kinds, outline};
+use crate::json::{self, Invalid};
 use crate::model::Text;
-use crate::model::json::{self, Invalid};
 use crate::model::kind::Kind;
-use crate::model::wording::shortened;
+use crate::text::shortened;
 
 pub const CUT_SHORT: &str = "the JSON ends too early; was the file cut short?";
 

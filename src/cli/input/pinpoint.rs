@@ -2,7 +2,7 @@
 
 use serde_saphyr::granit_parser::{Event, Parser};
 
-use crate::model::json::Invalid;
+use crate::json::Invalid;
 
 /// The line of the field at `wanted`, or of its nearest parent. JSON is YAML too.
 pub fn line_of(text: &str, wanted: &str) -> usize {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use serde_saphyr::DoubleQuoted;
 
 use crate::cli::terminal::{self, BAD, BOLD, DIM, GOOD, PLAIN, Page, paint};
-use crate::model::wording::is_unprintable;
+use crate::text::is_unprintable;
 
 pub fn print_json(report: &impl Serialize) -> Result<()> {
     Ok(terminal::print_data(&escaped_json(serde_json::to_string_pretty(report)? + "\n"))?)

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use crate::cli::terminal::{BAD, DIM, GOOD, PLAIN, Page, WIDTH, padded, paint, width_of};
 use crate::model::labels::{BETA_ZONE, ZONE};
 use crate::model::node::Node;
-use crate::model::wording::{counted, shortened};
-use crate::placement::{Assessment, Layout, Reason};
+use crate::simulate::{Assessment, Layout, Reason};
 use crate::snapshot::NodeIndex;
+use crate::text::{counted, shortened};
 
 const MOST_ROWS: usize = 6;
 const MOST_MARKS: u64 = 6;

@@ -4,7 +4,7 @@
 
 use super::Fields;
 use super::Shape::{self, Flag, Inline, Integer, IntegerUnlessZero, List, Map, Message, Quantity, Text, Time};
-use crate::model::rules::{PREFERRED, REQUIRED};
+use crate::model::workload::rules::{PREFERRED, REQUIRED};
 
 const TEXTS: Shape = List(&Text);
 const LABELS: Shape = Map(&Text);
@@ -25,7 +25,11 @@ const POD_META: Shape = Message(&[
     (3, "namespace", Text),
     (9, "deletionTimestamp", Time),
     (11, "labels", LABELS),
-    (13, "ownerReferences", List(&Message(&[(1, "kind", Text), (3, "name", Text), (6, "controller", Flag)]))),
+    (
+        13,
+        "ownerReferences",
+        List(&Message(&[(1, "kind", Text), (3, "name", Text), (5, "apiVersion", Text), (6, "controller", Flag)])),
+    ),
 ]);
 
 const POD_SPEC: Shape = Message(&[

@@ -19,12 +19,12 @@ use std::cell::OnceCell;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::json;
 use crate::model::Text;
-use crate::model::json;
 use crate::model::meta::{APPLIED, LAST_APPLIED};
-use crate::model::rules::{Field, Rules};
-use crate::model::strategy::MAX_UNAVAILABLE;
 use crate::model::workload::Workload;
+use crate::model::workload::rules::{Field, Rules};
+use crate::model::workload::strategy::MAX_UNAVAILABLE;
 
 const CLIENT_SIDE_APPLY: &str = "kubectl-client-side-apply";
 /// Clients that patch from a whole manifest, and so reset every list that it has.

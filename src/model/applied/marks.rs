@@ -6,10 +6,10 @@
 use serde_json::{Map, Value, json};
 
 use super::{Change, Entry, Original};
-use crate::model::digest::Digest;
-use crate::model::json;
+use crate::json;
 use crate::model::labels::POD_TEMPLATE_HASH;
-use crate::model::rules::{Field, Rules};
+use crate::model::workload::digest::Digest;
+use crate::model::workload::rules::{Field, Rules};
 
 /// Node terms use a well-known key, since Karpenter and GKE Autopilot refuse some others.
 const NODE_KEY: &str = "kubernetes.io/os";

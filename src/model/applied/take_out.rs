@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::marks::{self, Mark};
 use super::{Authorship, Change, Entry, Original};
-use crate::model::json;
-use crate::model::rules::{Field, Rules};
+use crate::json;
+use crate::model::workload::rules::{Field, Rules};
 
 /// The rules without anything of Berth's: the `recorded` changes, and any other entry that has a mark.
 pub fn authors_rules(rules: &Rules, recorded: &[Change], authorship: &Authorship<'_>) -> Rules {

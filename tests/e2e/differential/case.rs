@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth::decision::{self, Context, FULL_BUDGET, Origin, Request};
+use berth::decision::{self, Context, FULL_WORK_LIMIT, Origin, Request};
 use berth::model::kind::Kind;
-use berth::model::meta::{Meta, Namespace};
+use berth::model::meta::Meta;
+use berth::model::namespace::Namespace;
 use berth::model::workload::Workload;
-use berth::placement::{Assessment, Budget, Evaluator, Replay, Verdict};
 use berth::policy::{Policy, Settings};
+use berth::simulate::{Assessment, Evaluator, Replay, Verdict, WorkLimit};
 use berth::snapshot::{NodeId, Snapshot};
 use serde_json::{Value, json};
 
@@ -53,7 +54,7 @@ pub fn play(stage: &mut Stage<'_>, scenario: &Scenario, step: usize) -> Report {
         policy: policy.as_ref(),
         cluster: Some(&before),
         settings: &settings,
-        budget: FULL_BUDGET,
+        budget: FULL_WORK_LIMIT,
     };
     let origin = Origin::Admission { field_manager: "kubectl-replace" };
     let decision = decision::decide(&Request { workload: &decode(&object), stored: stored.as_ref(), origin }, &context);
@@ -92,8 +93,8 @@ pub fn play(stage: &mut Stage<'_>, scenario: &Scenario, step: usize) -> Report {
         (!decision.relaxed.is_empty(), "relaxed"),
         (!written.pod.priority_class_name.is_empty(), "PriorityClass"),
         (!written.pod.runtime_class_name.is_empty(), "RuntimeClass"),
-        (foreseen.is_chancy, "chance: verdict"),
-        (foreseen.may_vary && !foreseen.is_chancy, "chance: counts"),
+        (foreseen.depends_on_chance, "chance: verdict"),
+        (foreseen.may_vary && !foreseen.depends_on_chance, "chance: counts"),
         (rest.is_behind_old_pod, "behind an old pod"),
         (is_void, "void: Kubernetes overran the quota"),
         (checks_steps, "checked: steps"),
@@ -123,7 +124,7 @@ fn compare(foreseen: &Assessment, rest: &Rest, has_evicted: bool) -> Result<(), 
     }
     let placed = rest.nodes.len() as u64;
     let fits = placed == rest.wanted;
-    let same_verdict = foreseen.is_chancy || foreseen.verdict.fits() == fits;
+    let same_verdict = foreseen.depends_on_chance || foreseen.verdict.fits() == fits;
     // A pod can also preempt an old one of its own workload, which leaves no trace.
     let same_evictions = !fits
         || match foreseen.verdict {
@@ -146,7 +147,7 @@ fn compare(foreseen: &Assessment, rest: &Rest, has_evicted: bool) -> Result<(), 
 /// Bindings do not show their order, so some order of the real ones must be feasible at every step.
 fn check_steps(workload: &Workload, home: &Namespace, before: &Snapshot, rest: &Rest) -> Result<(), String> {
     let chosen: Vec<NodeId> = rest.nodes.iter().map(|name| before.nodes.named(name).unwrap()).collect();
-    let budget = Budget::new(u64::MAX);
+    let budget = WorkLimit::new(u64::MAX);
     let (mut open, mut seen) = (vec![(Vec::new(), chosen)], BTreeSet::new());
     while let Some((done, left)) = open.pop() {
         if left.is_empty() {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use berth::cluster::{self, Cache, Listing};
 use berth::model::kind::Kind;
-use berth::model::meta::Namespace;
+use berth::model::namespace::Namespace;
 use berth::model::object::Object;
 use berth::snapshot::{Builder, Snapshot};
 use tokio::runtime::Runtime;
@@ -53,7 +53,7 @@ fn records(cluster: &Snapshot) -> BTreeSet<String> {
         records.insert(format!("{node:?} {:?}", cluster.load(id).requests));
     }
     for cohort in cluster.pods.cohorts() {
-        let pods = cohort.members.iter().map(|pod| (pod.id, pod.state, cluster.node_of(pod), &cohort.traits));
+        let pods = cohort.members.iter().map(|pod| (pod.id, pod.state, cluster.node_of(pod), &cohort.class));
         records.extend(pods.map(|pod| format!("{pod:?}")));
     }
     records.extend(cluster.catalog.within::<Namespace>("").map(|namespace| format!("{namespace:?}")));

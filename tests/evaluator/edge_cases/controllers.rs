@@ -44,7 +44,7 @@ fn two_billion_replicas_cost_no_more_than_the_cluster_holds() {
 fn two_billion_replicas_that_would_all_fit_spend_the_budget() {
     let cluster = snapshot_of(&[node("n0").allocatable(json!({"pods": "2147483647"}))], NEW);
     for workload in [deployment(2_000_000_000), parallel(2_000_000_000)] {
-        let (assessment, _) = crate::world::assess_within(berth::decision::QUICK_BUDGET, &cluster, &workload);
+        let (assessment, _) = crate::world::assess_within(berth::decision::QUICK_WORK_LIMIT, &cluster, &workload);
         assert_eq!(assessment.unknown.as_deref(), Some("the work budget for one request is spent"));
     }
 }
@@ -65,7 +65,10 @@ fn an_old_replica_set_that_grows_races_the_new_one_for_free_nodes() {
     let apart = |replicas| deployment(replicas).avoids(term("web", HOSTNAME));
     let cluster = snapshot_of(&[nodes(4), running(apart(1), &["n0"])].concat(), NEW);
     let (assessment, _) = assess(&cluster, &next(apart(6)));
-    assert_eq!((assessment.verdict, assessment.is_chancy, assessment.may_vary), (Verdict::DoesNotFit, false, true));
+    assert_eq!(
+        (assessment.verdict, assessment.depends_on_chance, assessment.may_vary),
+        (Verdict::DoesNotFit, false, true)
+    );
 }
 
 #[test]
@@ -99,7 +102,7 @@ fn a_stall_is_not_certain_if_a_pod_can_slip_in_between_two_deletions() {
     let scoped = term("web", HOSTNAME).with(json!({"matchLabelKeys": ["pod-template-hash"]}));
     let surging = json!({"strategy": {"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}}});
     let (assessment, _) = assess(&cluster, &deployment(3).avoids(scoped).spreads(term("web", ZONE)).spec(surging));
-    assert_eq!((assessment.verdict, assessment.is_chancy), (Verdict::DoesNotFit, true));
+    assert_eq!((assessment.verdict, assessment.depends_on_chance), (Verdict::DoesNotFit, true));
 }
 
 #[test]

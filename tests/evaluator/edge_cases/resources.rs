@@ -1,6 +1,6 @@
 //! Host ports and resources.
 
-use berth::placement::{Budget, Evaluator, Replay};
+use berth::simulate::{Evaluator, Replay, WorkLimit};
 use serde_json::{Value, json};
 
 use super::*;
@@ -151,7 +151,7 @@ fn balance_is_scored_by_what_the_pod_changes_from_1_36() {
     };
     let objects = [node("n0"), node("n1"), holding("n0", "300m", "307Mi"), holding("n1", "0", "614Mi")];
     for (version, best) in [("1.35", 0), ("1.36", 1)] {
-        let (cluster, budget) = (snapshot_of(&objects, version), Budget::new(u64::MAX));
+        let (cluster, budget) = (snapshot_of(&objects, version), WorkLimit::new(u64::MAX));
         let namespace = home(&cluster);
         let evaluator = Evaluator::new(&cluster, &[], &budget);
         let mut replay = Replay::new(&workload(&deployment(1).cpu("200m")), &namespace, &evaluator).unwrap();

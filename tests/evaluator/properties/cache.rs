@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use berth::model::kind::Kind;
-use berth::model::object::{Key, Record};
-use berth::model::pod::Traits;
+use berth::model::object::{Cached, Key};
+use berth::model::pod::PodClass;
 use berth::model::selector::{LabelSelector, NodeTerm};
 use berth::model::storage::Claim;
 use berth::model::version::Version;
@@ -57,7 +57,7 @@ fn contents(cluster: &Snapshot) -> Vec<String> {
     let nodes = cluster.nodes.iter().enumerate().map(|(id, node)| {
         let load = cluster.load(id);
         let ports = sorted(load.ports.iter().map(|port| format!("{port:?}")));
-        let residents = sorted(load.residents.iter().map(|traits| format!("{traits:?}")));
+        let residents = sorted(load.residents.iter().map(|class| format!("{class:?}")));
         let domains = [HOSTNAME, ZONE, "rack"].map(|key| cluster.nodes.topology(key).domain_of(id));
         format!("{node:?} {:?} {:?} {ports:?} {residents:?} {domains:?}", load.requests, load.scored)
     });
@@ -116,8 +116,8 @@ fn a_cache_fed_event_by_event_equals_one_built_at_once() {
 }
 
 fn check_pod_lookups(draw: &mut Draw, cluster: &Snapshot) {
-    let scan = |wanted: &dyn Fn(&Traits) -> bool| {
-        pods(cluster, cluster.pods.cohorts().filter(|cohort| wanted(&cohort.traits)))
+    let scan = |wanted: &dyn Fn(&PodClass) -> bool| {
+        pods(cluster, cluster.pods.cohorts().filter(|cohort| wanted(&cohort.class)))
     };
     let selector: LabelSelector = serde_json::from_value(draw.pod_selector()).unwrap();
     let found = |scope| pods(cluster, cluster.pods.selected(&selector, scope));
@@ -127,19 +127,19 @@ fn check_pod_lookups(draw: &mut Draw, cluster: &Snapshot) {
     let users = pods(cluster, cluster.pods.using_claim("shop", "data"));
     assert_eq!(users, scan(&|pod| pod.namespace == "shop" && !pod.claims.is_empty()));
 
-    let Some(Record::Pod(incoming)) = object(&draw.occupant("incoming", 1), cluster.version).record else { panic!() };
-    let incoming = &incoming.traits;
-    let aims = |owner: &Traits, term: &berth::model::affinity::PodTerm| {
+    let Some(Cached::Pod(incoming)) = object(&draw.occupant("incoming", 1), cluster.version).record else { panic!() };
+    let incoming = &incoming.class;
+    let aims = |owner: &PodClass, term: &berth::model::pod::affinity::PodTerm| {
         term.selects(&incoming.labels) && (!term.is_local() || owner.namespace == incoming.namespace)
     };
-    let repels = |owner: &Traits| owner.footprint.anti_affinity.required.iter().any(|term| aims(owner, term));
-    let prefers = |owner: &Traits| {
+    let repels = |owner: &PodClass| owner.footprint.anti_affinity.required.iter().any(|term| aims(owner, term));
+    let prefers = |owner: &PodClass| {
         let preferences = owner.footprint.preferences().map(|(term, _)| term);
         preferences.chain(&owner.footprint.affinity.required).any(|term| aims(owner, term))
     };
-    let found = cluster.pods.maybe_repelling(incoming).into_iter().filter(|cohort| repels(&cohort.traits));
+    let found = cluster.pods.maybe_repelling(incoming).into_iter().filter(|cohort| repels(&cohort.class));
     assert_eq!(pods(cluster, found), scan(&repels));
-    let found = cluster.pods.maybe_preferring(incoming).into_iter().filter(|cohort| prefers(&cohort.traits));
+    let found = cluster.pods.maybe_preferring(incoming).into_iter().filter(|cohort| prefers(&cohort.class));
     assert_eq!(pods(cluster, found), scan(&prefers));
 }
 

@@ -10,11 +10,11 @@ use crate::cli::{render, terminal};
 use crate::model::Text;
 use crate::model::kind::Kind;
 use crate::model::pod::{Pod, PodId, State};
-use crate::model::wording::counted;
 use crate::model::workload::Workload;
-use crate::placement::{is_own, own_cohorts};
 use crate::policy::Settings;
+use crate::simulate::{is_own, own_cohorts};
 use crate::snapshot::{Builder, Snapshot};
+use crate::text::counted;
 
 /// Each round serves one more link of a chain of pod affinities or of preemptions.
 const MOST_ROUNDS: usize = 32;
@@ -25,11 +25,11 @@ pub fn find_room(
     builder: &mut Builder,
     settings: &Settings,
 ) -> Result<BTreeMap<String, usize>> {
-    homeless.retain(|pod| !matches!(pod.traits.owner, Some((Kind::DaemonSet, _))));
+    homeless.retain(|pod| !matches!(pod.class.owner, Some((Kind::DaemonSet, _))));
     let (mut lost, mut ownerless) = (BTreeMap::<String, usize>::new(), 0);
     let (mut queue, mut turn, mut new_nodes) = (Vec::new(), 0, 0);
     for _ in 0..MOST_ROUNDS {
-        homeless.retain(|pod| !pod.traits.terminating);
+        homeless.retain(|pod| !pod.class.terminating);
         homeless.iter().for_each(|pod| builder.set_pod(pending(pod)));
         ownerless += homeless.len();
         for (workload, priority, count) in owners(std::mem::take(&mut homeless), &builder.freeze())? {
@@ -46,7 +46,7 @@ pub fn find_room(
             settle(&workload, &detail, &cluster, builder, turn);
             let aftermath = detail.layout.aftermath;
             (has_moved, new_nodes) = (has_moved || !aftermath.started.is_empty(), new_nodes + aftermath.nodes.len());
-            homeless.extend(aftermath.gone.into_iter().filter(|pod| !is_own(&workload, &pod.traits)));
+            homeless.extend(aftermath.gone.into_iter().filter(|pod| !is_own(&workload, &pod.class)));
             if !detail.assessment.verdict.fits() && !workload.pod.affinity.pod_affinity.required.is_empty() {
                 queue.push((priority, workload));
             }
@@ -67,7 +67,7 @@ pub fn find_room(
 
 /// Each workload that has some of these pods, with their priority and their number.
 fn owners(pods: Vec<Pod>, cluster: &Snapshot) -> Result<Vec<(Workload, i32, usize)>> {
-    let mut unclaimed: HashMap<PodId, i32> = pods.iter().map(|pod| (pod.id, pod.traits.footprint.priority)).collect();
+    let mut unclaimed: HashMap<PodId, i32> = pods.iter().map(|pod| (pod.id, pod.class.footprint.priority)).collect();
     let mut owners = Vec::new();
     for stored in cluster.catalog.workloads(None) {
         if unclaimed.is_empty() {

@@ -9,11 +9,11 @@ use crate::cli::terminal::{BAD, DIM, DOUBTFUL, Page, paint};
 use crate::decision::{Audit, Pile};
 use crate::model::Text;
 use crate::model::kind::Kind;
-use crate::model::wording::counted;
 use crate::model::workload::Workload;
-use crate::placement::{Assessment, Rollout, Verdict};
 use crate::policy::{Relax, Settings};
+use crate::simulate::{Assessment, Rollout, Verdict};
 use crate::snapshot::Snapshot;
+use crate::text::counted;
 
 const MOST_LISTED: usize = 30;
 
@@ -44,7 +44,7 @@ pub struct Audited {
 
 impl Audited {
     pub fn new(workload: &Workload, audit: Audit, displaced: usize) -> Audited {
-        let assessment = audit.decision.assessment.unwrap_or_else(|| Assessment::out_of_budget(workload.replicas()));
+        let assessment = audit.decision.assessment.unwrap_or_else(|| Assessment::out_of_work(workload.replicas()));
         let (only_node, only_zone) = match audit.pile {
             Some(Pile::Node(node)) => (Some(node), None),
             Some(Pile::Zone(zone)) => (None, Some(zone)),

@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::cli::judging::Home;
 use crate::cli::manifests::Manifest;
 use crate::cli::settle::settle;
 use crate::cli::{render, terminal};
 use crate::decision::{self, Context, Decision, Detail, Origin, Request};
 use crate::model::kind::Kind;
 use crate::model::pod::PodId;
-use crate::model::rules::Field;
 use crate::model::workload::Workload;
-use crate::placement::{Assessment, Verdict};
+use crate::model::workload::rules::Field;
+use crate::policy::NamespacePolicy;
 use crate::policy::Settings;
+use crate::simulate::{Assessment, Verdict};
 use crate::snapshot::{Builder, Snapshot};
 
 pub struct Rehearsal<'a> {
@@ -74,8 +74,8 @@ impl Rehearsal<'_> {
         let stored = cluster.catalog.workload(given.kind, &given.meta.namespace, &given.meta.name);
         let stored = stored.map(|stored| stored.open()).transpose()?;
         let workload = stored.as_ref().map_or_else(|| given.clone(), |stored| given.clone().applied_over(stored));
-        let home = Home::of(&workload.meta.namespace, cluster, self.settings);
-        let context = home.context(cluster, self.settings);
+        let home = NamespacePolicy::named(&workload.meta.namespace, cluster, self.settings);
+        let context = decision::Context::new(&home, cluster, self.settings);
         let request = Request { workload: &workload, stored: stored.as_ref(), origin: Origin::Manifest };
         let mut decision = decision::decide(&request, &context);
         let mut mutated = manifest.clone();
@@ -87,7 +87,7 @@ impl Rehearsal<'_> {
         let detail = if is_unknown { None } else { decision::detail(&request, &context, &decision) };
         // The webhook gives a bare Pod no verdict.
         let assessment = decision.assessment.clone().or_else(|| Some(detail.as_ref()?.assessment.clone()));
-        let assessment = assessment.unwrap_or_else(|| Assessment::out_of_budget(workload.replicas()));
+        let assessment = assessment.unwrap_or_else(|| Assessment::out_of_work(workload.replicas()));
         if stored.is_none() && assessment.is_rollout {
             let title = render::title(&workload);
             terminal::note(&format!(

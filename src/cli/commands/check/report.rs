@@ -13,8 +13,8 @@ use crate::cli::render::{self, data, picture};
 use crate::cli::terminal::{self, DIM, DOUBTFUL, GOOD, Page};
 use crate::model::Text;
 use crate::model::kind::Kind;
-use crate::placement::{Rollout, Verdict};
 use crate::policy::Relax;
+use crate::simulate::{Rollout, Verdict};
 use crate::snapshot::NodeIndex;
 
 pub struct Report {

@@ -6,16 +6,16 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::rehearsal::Rehearsal;
-use crate::cli::judging::Home;
 use crate::cli::manifests::Manifest;
 use crate::cli::terminal;
 use crate::decision;
 use crate::model::Text;
-use crate::model::limits::Quota;
-use crate::model::meta::Namespace;
+use crate::model::namespace::Namespace;
 use crate::model::node::Node;
-use crate::model::object::{Object, Record};
+use crate::model::object::{Cached, Object};
+use crate::model::quota::Quota;
 use crate::model::storage::{Claim, PersistentVolume};
+use crate::policy::NamespacePolicy;
 use crate::snapshot::Snapshot;
 
 /// The webhook's answer to a Namespace.
@@ -34,7 +34,6 @@ impl Rehearsal<'_> {
         used: &BTreeSet<Text>,
     ) -> Result<Vec<Review>> {
         let mut reviews = Vec::new();
-        self.builder.remember_unsaved_kinds();
         for manifest in manifests.iter().filter(|manifest| manifest.workload.is_none()) {
             let Some(kind) = manifest.kind else { continue };
             let cluster = self.builder.freeze();
@@ -42,15 +41,15 @@ impl Rehearsal<'_> {
             let (catalog, namespace, name) =
                 (&cluster.catalog, object.key.namespace.as_str(), object.key.name.as_str());
             match &mut object.record {
-                Some(Record::PersistentVolumeClaim(_)) if catalog.get::<Claim>(namespace, name).is_some() => continue,
-                Some(Record::PersistentVolume(_)) if catalog.get::<PersistentVolume>("", name).is_some() => continue,
-                Some(Record::ResourceQuota(quota)) => {
+                Some(Cached::PersistentVolumeClaim(_)) if catalog.get::<Claim>(namespace, name).is_some() => continue,
+                Some(Cached::PersistentVolume(_)) if catalog.get::<PersistentVolume>("", name).is_some() => continue,
+                Some(Cached::ResourceQuota(quota)) => {
                     quota.status = catalog.get::<Quota>(namespace, name).unwrap_or(quota).status.clone();
                 }
-                Some(Record::Node(given)) if let Some(stored) = cluster.nodes.named(name) => {
+                Some(Cached::Node(given)) if let Some(stored) = cluster.nodes.named(name) => {
                     **given = applied_over(&cluster.nodes[stored], given, &manifest.object);
                 }
-                Some(Record::Namespace(given)) => {
+                Some(Cached::Namespace(given)) => {
                     reviews.push(self.apply_namespace(given, &manifest.object, &cluster));
                     continue;
                 }
@@ -67,13 +66,14 @@ impl Rehearsal<'_> {
     }
 
     fn apply_namespace(&mut self, given: &Namespace, raw: &Value, cluster: &Snapshot) -> Review {
-        let home = Home::of(&given.name, cluster, self.settings);
+        let home = NamespacePolicy::named(&given.name, cluster, self.settings);
         let mut merged = home.namespace.clone();
         merged.labels = merged.labels.iter().chain(given.labels.iter()).collect();
         merged.annotations.retain(|key, _| raw["metadata"]["annotations"].get(key.as_str()).is_none());
         merged.annotations.extend(given.annotations.clone());
         let old = cluster.catalog.get::<Namespace>("", &given.name);
-        let (denial, warnings) = decision::review_namespace(&merged, old, &home.context(cluster, self.settings));
+        let (denial, warnings) =
+            decision::review_namespace(&merged, old, &decision::Context::new(&home, cluster, self.settings));
         self.builder.apply(if denial.is_none() { merged } else { home.namespace }.into());
         Review { name: given.name.clone(), denial, warnings }
     }

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use super::{FIELD_MANAGER, Plan, carries_changes};
 use crate::cluster::{Error, Listing, send};
-use crate::model::json;
+use crate::json;
 use crate::model::kind::Kind;
 use crate::model::workload::Workload;
 use crate::policy::MODE;

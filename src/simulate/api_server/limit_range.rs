@@ -1,0 +1,83 @@
+//! The LimitRanger admission plugin: default requests and limits, and their bounds.
+
+use crate::model::limit_range::Limit;
+use crate::model::limit_range::LimitRange;
+use crate::model::pod::footprint::peak;
+use crate::model::pod::spec::{PodSpec, Requirements};
+use crate::model::quantity::Quantity;
+use crate::snapshot::Catalog;
+use crate::text::quoted;
+
+pub fn fill_defaults(spec: &mut PodSpec, namespace: &str, catalog: &Catalog) {
+    for range in catalog.within::<LimitRange>(namespace) {
+        // Within one range, the last entry wins.
+        for limit in range.spec.limits.iter().rev().filter(|limit| limit.applies_to == "Container") {
+            for container in spec.all_containers_mut() {
+                let Requirements { requests, limits } = &mut container.resources;
+                let default_limits = || limit.default.iter().chain(&limit.max);
+                for (name, amount) in default_limits() {
+                    limits.entry(name.clone()).or_insert(*amount);
+                }
+                for (name, amount) in limit.default_request.iter().chain(default_limits()).chain(&limit.min) {
+                    requests.entry(name.clone()).or_insert(*amount);
+                }
+            }
+        }
+    }
+}
+
+/// Why the API server would refuse the Pod, if it would.
+pub fn check(spec: &PodSpec, namespace: &str, catalog: &Catalog) -> Result<(), String> {
+    for container in spec.all_containers() {
+        let Requirements { requests, limits } = &container.resources;
+        if let Some((name, limit)) = limits.iter().find(|(name, limit)| requests.get(*name) > Some(limit)) {
+            let container = quoted(&container.name);
+            return Err(format!(
+                "container {container} requests more {name} than its limit or LimitRange default, {limit}"
+            ));
+        }
+    }
+    for range in catalog.within::<LimitRange>(namespace) {
+        let checked = range.spec.limits.iter().try_for_each(|limit| match limit.applies_to.as_str() {
+            "Container" => spec.all_containers().try_for_each(|container| {
+                let Requirements { requests, limits } = &container.resources;
+                check_bounds(limit, |name| (requests.get(name).copied(), limits.get(name).copied()))
+            }),
+            "Pod" => check_bounds(limit, |name| {
+                let total = |pick: fn(&Requirements) -> &crate::model::resources::ResourceList| {
+                    let own = pick(&spec.resources).get(name).copied();
+                    own.or_else(|| peak(spec, |container| pick(&container.resources).get(name).copied()))
+                };
+                (total(|given| &given.requests), total(|given| &given.limits))
+            }),
+            _ => Ok(()),
+        });
+        checked.map_err(|problem| format!("LimitRange {}: {problem}", quoted(&range.metadata.name)))?;
+    }
+    Ok(())
+}
+
+/// `amounts` gives a resource's request and limit.
+fn check_bounds(bounds: &Limit, amounts: impl Fn(&str) -> (Option<Quantity>, Option<Quantity>)) -> Result<(), String> {
+    let per = &bounds.applies_to;
+    for (name, least) in &bounds.min {
+        let (request, limit) = amounts(name);
+        if request < Some(*least) || limit.is_some_and(|limit| limit < *least) {
+            return Err(format!("minimum {name} usage per {per} is {least}"));
+        }
+    }
+    for (name, most) in &bounds.max {
+        let (request, limit) = amounts(name);
+        if limit.is_none() || request.max(limit) > Some(*most) {
+            return Err(format!("maximum {name} usage per {per} is {most}"));
+        }
+    }
+    for (name, ratio) in &bounds.max_limit_request_ratio {
+        let (request, limit) = amounts(name);
+        let [request, limit] = [request, limit].map(|amount| i128::from(amount.unwrap_or_default().millis()));
+        if request == 0 || limit == 0 || limit * 1000 > request * i128::from(ratio.millis()) {
+            return Err(format!("{name} max limit to request ratio per {per} is {ratio}"));
+        }
+    }
+    Ok(())
+}
