@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::fixtures::{RECORD, cluster_of, placement_fields, plain, record, required, restart, web};
+use crate::fixtures::{RECORD, cluster_of, operator_owned, placement_fields, plain, record, required, restart, web};
 use crate::harness::{Cluster, Output, Workload, wait_until};
 
 fn revert(cluster: &Cluster, flags: &str) -> Output {
@@ -56,8 +56,10 @@ fn what_it_may_not_list_or_cannot_change_remains() {
     let output = revert(&cluster, &format!("--kubeconfig {}", kubeconfig.display())).exits(1);
     assert!(output.stdout.contains("may not list deployments"), "{output:#?}");
 
-    cluster.apply(&Workload::job("batch", 1)).ok();
+    cluster
+        .apply(&operator_owned(&cluster, Workload::deployment("owned", 0).annotation(RECORD, "{\"version\":1}")))
+        .ok();
     let output = revert(&cluster, "").exits(1);
-    assert!(output.stdout.contains("template cannot change"), "{output:#?}");
+    assert!(output.stdout.contains("belongs to"), "{output:#?}");
     assert_eq!(record(&web(&cluster)), None);
 }

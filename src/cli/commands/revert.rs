@@ -103,8 +103,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
         page.hanging("", &format!("You may not list {}, so any changes to those remain.", kinds.join(", ")));
     }
     page.print()?;
-    let changes_remain =
-        due.len() < plans.len() || !forbidden.is_empty() || plans.iter().any(|plan| plan.doubt().is_some());
+    // A Job ends by itself, and no apply can restart it.
+    let is_left = |plan: &Plan| !plan.is_possible() && plan.workload.kind != Kind::Job || plan.doubt().is_some();
+    let changes_remain = spared > 0 || !forbidden.is_empty() || plans.iter().any(is_left);
     if !args.yes {
         return Ok(Outcome::trouble_if(changes_remain));
     }
