@@ -15,12 +15,15 @@ use crate::model::version::Version;
 use crate::model::workload::Workload;
 use crate::text::{counted, nearest, quoted};
 
+/// At most this many unknown fields of one object get a note.
+const MOST_NOTES: usize = 3;
+
 pub struct Manifest {
     /// `None` for a kind that Berth does not read.
     pub kind: Option<Kind>,
     /// Null for a kind that was not asked for.
     pub object: Value,
-    /// Set for what gets a verdict: a workload, or a bare Pod that has not run yet.
+    /// It is set if the object gets a verdict, as a workload does, and a bare Pod that has not run yet.
     pub workload: Option<Workload>,
 }
 
@@ -35,7 +38,9 @@ pub fn read(paths: &[PathBuf], recursive: bool, kinds: Kinds) -> Result<Vec<Mani
         for file in files {
             let decode = |entry: &Entry<'_>| decode(entry, kinds);
             Input::open(&file)?.with_kinds(kinds).read(decode, |(manifest, notes)| {
-                notes.into_iter().for_each(|note| terminal::note(&note.in_file(&file).to_string()));
+                for note in notes {
+                    terminal::note(&note.in_file(&file).to_string());
+                }
                 manifests.push(manifest);
                 anyhow::Ok(())
             })?;
@@ -56,27 +61,35 @@ fn decode(entry: &Entry<'_>, kinds: Kinds) -> Result<(Manifest, Vec<Fault>), Inv
         return Ok((Manifest { kind: None, object: Value::Null, workload: None }, Vec::new()));
     }
     let mut object: Value = json::from_text(&entry.json)?;
-    // The items of a typed list lack these.
+    // The items of a typed list, such as a PodList, have no apiVersion or kind of their own.
     json::set(&mut object, &["apiVersion"], Some(entry.types.api_version.as_str().into()));
     json::set(&mut object, &["kind"], Some(entry.types.kind.as_str().into()));
     let Some(kind) = entry.kind() else { return Ok((Manifest { kind: None, object, workload: None }, Vec::new())) };
 
-    if let Some(name) = object["metadata"]["namespace"].as_str().filter(|name| !name.is_empty()) {
-        source::namespace_name(name).map_err(|problem| Invalid::new("metadata.namespace", problem))?;
+    let namespace = object["metadata"]["namespace"].as_str().unwrap_or_default();
+    if !namespace.is_empty() {
+        source::namespace_name(namespace).map_err(|problem| Invalid::new("metadata.namespace", problem))?;
     }
-    let is_judged = kind.is_workload() || (kind == Kind::Pod && object["status"]["phase"].is_null());
-    let newer = if is_judged || kind != Kind::Pod { fields::check(kind, &object)? } else { Vec::new() };
-    let workload = match is_judged {
-        true => workload(kind, &entry.json).map(Some),
-        false => Object::decode(kind, &entry.json, "", Version::default()).map(|_| None),
+    // A Pod with a phase was exported from a cluster. It takes room, and gets no verdict.
+    let is_exported_pod = kind == Kind::Pod && !object["status"]["phase"].is_null();
+    let unknown_fields = if is_exported_pod { Vec::new() } else { fields::check(kind, &object)? };
+    let notes = unknown_fields.iter().take(MOST_NOTES).map(|field| entry.locate(field)).collect();
+
+    let gets_verdict = kind.is_workload() || (kind == Kind::Pod && !is_exported_pod);
+    let workload = if gets_verdict {
+        Some(workload(kind, &entry.json, &object)?)
+    } else {
+        // Decoding it now gives a fault its file and line.
+        Object::decode(kind, &entry.json, "", Version::default())?;
+        None
     };
-    let manifest = Manifest { kind: Some(kind), object, workload: workload? };
-    Ok((manifest, newer.iter().take(3).map(|field| entry.locate(field)).collect()))
+    Ok((Manifest { kind: Some(kind), object, workload }, notes))
 }
 
-/// A slip in a workload's kind or version would otherwise pass it over as somebody else's.
+/// Without this check, a workload with a misspelt kind or version would be skipped as a kind that Berth does not read.
 fn require_known_workload(api_version: &str, name: &str) -> Result<(), Invalid> {
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
+    // Only the built-in groups have no dot. A custom resource can have any kind.
     if group.contains('.') {
         return Ok(());
     }
@@ -94,9 +107,9 @@ fn require_known_workload(api_version: &str, name: &str) -> Result<(), Invalid> 
     }
 }
 
-fn workload(kind: Kind, text: &str) -> Result<Workload, Invalid> {
+fn workload(kind: Kind, text: &str, object: &Value) -> Result<Workload, Invalid> {
     let mut workload = Workload::decode(kind, text)?;
-    // An exported manifest has one, which applying drops.
+    // An exported manifest has a status, which the API server ignores when it is applied.
     workload.status = Default::default();
     let pod_spec = workload.pod_spec_path().join(".");
     if workload.name().is_empty() {
@@ -106,30 +119,42 @@ fn workload(kind: Kind, text: &str) -> Result<Workload, Invalid> {
         return Err(Invalid::new("containers", "missing; a pod needs at least one container").under(&pod_spec));
     }
     validate::placement(&workload.pod).map_err(|fault| fault.under(&pod_spec))?;
-    if kind.is_replicated() || kind == Kind::DaemonSet {
-        let (field, other) =
-            if kind == Kind::Deployment { ("strategy", "Recreate") } else { ("updateStrategy", "OnDelete") };
-        refuse_slip(&format!("spec.{field}.type"), &workload.strategy().kind, ["RollingUpdate", other])?;
-        refuse_slip(
-            "spec.podManagementPolicy",
-            &workload.controls.pod_management_policy,
-            ["OrderedReady", "Parallel"],
-        )?;
-        match workload.controls.selector.as_ref().filter(|selector| !selector.is_empty()) {
-            None => return Err(Invalid::new("spec.selector", "missing; give matchLabels with the template's labels")),
-            Some(selector) if !selector.matches(&workload.labels) => {
-                return Err(Invalid::new("spec.selector", "does not match spec.template.metadata.labels"));
-            }
-            Some(_) => {}
-        }
+    if kind.is_workload() && !kind.is_batch() {
+        check_rollout_values(kind, &object["spec"])?;
+        check_selector(&workload)?;
     }
     Ok(workload)
 }
 
-/// A value that is nothing like these may be newer than Berth.
-fn refuse_slip(path: &str, given: &str, known: [&str; 2]) -> Result<(), Invalid> {
-    match nearest(given, known).filter(|near| *near != given) {
-        Some(near) => Err(Invalid::new(path, format!("unknown value {}; did you mean {near}?", quoted(given)))),
-        None => Ok(()),
+fn check_rollout_values(kind: Kind, spec: &Value) -> Result<(), Invalid> {
+    for (field, types) in
+        [("strategy", ["RollingUpdate", "Recreate"]), ("updateStrategy", ["RollingUpdate", "OnDelete"])]
+    {
+        if fields::spec_has(kind, field) {
+            refuse_misspelt(&format!("spec.{field}.type"), &spec[field]["type"], types)?;
+        }
     }
+    refuse_misspelt("spec.podManagementPolicy", &spec["podManagementPolicy"], ["OrderedReady", "Parallel"])
+}
+
+/// A value that is far from every known one passes, since it may be newer than Berth.
+fn refuse_misspelt(path: &str, given: &Value, known: [&str; 2]) -> Result<(), Invalid> {
+    let Some(given) = given.as_str() else { return Ok(()) };
+    match nearest(given, known) {
+        Some(meant) if meant != given => {
+            Err(Invalid::new(path, format!("unknown value {}; did you mean {meant}?", quoted(given))))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_selector(workload: &Workload) -> Result<(), Invalid> {
+    let selector = match &workload.controls.selector {
+        Some(selector) if !selector.is_empty() => selector,
+        _ => return Err(Invalid::new("spec.selector", "missing; give matchLabels with the template's labels")),
+    };
+    if !selector.matches(&workload.labels) {
+        return Err(Invalid::new("spec.selector", "does not match spec.template.metadata.labels"));
+    }
+    Ok(())
 }
