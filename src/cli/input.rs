@@ -1,74 +1,29 @@
-//! The one reader of Kubernetes objects in files: YAML or JSON, one or many, in Lists or not. It streams.
+//! Reads Kubernetes objects from a stream of YAML or JSON, whether or not they are in Lists.
 
+mod fault;
 mod outline;
 mod piece;
 mod pinpoint;
 mod split;
+mod type_meta;
 mod window;
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::iter::Peekable;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::parallel;
 use crate::json::Invalid;
-use crate::text::printable;
-pub use piece::Entry;
+pub use fault::{Fault, is_dash};
 use piece::Piece;
+pub use piece::{Entry, Kinds};
 use split::Splitter;
 
 /// The cores are given about this much text at a time, so that large objects do not pile up in their queues.
 const ROUND_BYTES: usize = 32 << 20;
-
-/// Whose contents the caller needs.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kinds {
-    /// Those that bear on placement.
-    Known,
-    All,
-}
-
-/// What is wrong with a file, and where.
-#[derive(Debug, thiserror::Error)]
-pub struct Fault {
-    file: String,
-    line: Option<usize>,
-    problem: String,
-}
-
-impl Fault {
-    fn at(line: usize, problem: impl ToString) -> Fault {
-        Fault { file: String::new(), line: Some(line), problem: problem.to_string() }
-    }
-
-    pub fn of_file(path: &Path, problem: impl ToString) -> Fault {
-        Fault { file: name_of(path), line: None, problem: problem.to_string() }
-    }
-
-    #[must_use]
-    pub fn in_file(self, path: &Path) -> Fault {
-        Fault { file: name_of(path), ..self }
-    }
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
-        write!(f, "{}{line}: {}", printable(&self.file), printable(&self.problem))
-    }
-}
-
-pub fn is_dash(path: &Path) -> bool {
-    path == Path::new("-")
-}
-
-fn name_of(path: &Path) -> String {
-    if is_dash(path) { "<stdin>".into() } else { path.display().to_string() }
-}
 
 fn as_utf8(bytes: impl Read + Send + 'static) -> Box<dyn Read + Send> {
     Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
@@ -84,19 +39,31 @@ pub fn files(path: &Path, recursive: bool) -> Result<Vec<PathBuf>, Fault> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let listed = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut entries: Vec<PathBuf> = listed.map_err(|error| Fault::of_file(path, error))?;
-    entries.sort();
     let mut found = Vec::new();
-    for entry in entries {
-        let extension = entry.extension().unwrap_or_default().to_ascii_lowercase();
-        if !entry.is_dir() {
-            found.extend(matches!(extension.to_str(), Some("yaml" | "yml" | "json")).then_some(entry));
-        } else if recursive && !entry.is_symlink() {
-            found.extend(files(&entry, recursive)?);
+    for child in sorted_children(path).map_err(|error| Fault::of_file(path, error))? {
+        if child.is_dir() {
+            if recursive && !child.is_symlink() {
+                found.extend(files(&child, recursive)?);
+            }
+        } else if has_manifest_extension(&child) {
+            found.push(child);
         }
     }
     Ok(found)
+}
+
+fn sorted_children(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut children = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        children.push(entry?.path());
+    }
+    children.sort();
+    Ok(children)
+}
+
+fn has_manifest_extension(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    matches!(extension.to_str(), Some("yaml" | "yml" | "json"))
 }
 
 pub struct Input {
@@ -105,9 +72,11 @@ pub struct Input {
     kinds: Kinds,
 }
 
+/// What a worker makes of one piece.
 enum Decoded<T> {
-    Objects(Vec<T>),
-    /// An item that names no kind, in a list that has not named its own yet.
+    /// The objects of a List's item.
+    Item(Vec<T>),
+    /// An item with no kind, in a List that gives its own kind only after its items. It waits for its document.
     Kindless(Piece),
     Document(Vec<T>, Piece),
 }
@@ -133,9 +102,11 @@ impl Input {
         &self.path
     }
 
-    /// Looks at the first object, and leaves it to be read. A fault in it is left for `read` too.
+    /// Looks at the first object without consuming it. If it has a fault, this gives `None` and `read` reports it.
     pub fn peek<T>(&mut self, look: impl Fn(&Entry<'_>) -> T) -> Option<T> {
-        self.pieces.peek()?.as_ref().ok()?.entries(self.kinds).ok()?.first().map(look)
+        let Some(Ok(piece)) = self.pieces.peek() else { return None };
+        let entries = piece.entries(self.kinds).ok()?;
+        entries.first().map(look)
     }
 
     /// Decodes the objects on all cores, and hands them to `take` in the order of the file.
@@ -146,9 +117,12 @@ impl Input {
     ) -> Result<(), E> {
         let in_file = |fault: Fault| fault.in_file(&self.path);
         let decode_all = |entries: Vec<Entry<'_>>| -> Result<Vec<T>, Fault> {
-            let one =
-                |entry: &Entry<'_>| entry.require_kind().and_then(|()| decode(entry)).map_err(|f| entry.locate(&f));
-            entries.iter().map(one).collect()
+            let mut objects = Vec::with_capacity(entries.len());
+            for entry in &entries {
+                let object = entry.require_kind().and_then(|()| decode(entry));
+                objects.push(object.map_err(|fault| entry.locate(&fault))?);
+            }
+            Ok(objects)
         };
         let work = |piece: Result<Piece, Fault>| {
             let piece = piece?;
@@ -157,20 +131,23 @@ impl Input {
                 return Ok(Decoded::Kindless(piece));
             }
             let objects = decode_all(entries)?;
-            Ok(if piece.is_item() { Decoded::Objects(objects) } else { Decoded::Document(objects, piece) })
+            Ok(if piece.is_item() { Decoded::Item(objects) } else { Decoded::Document(objects, piece) })
         };
         let mut kindless = Vec::new();
         let mut collect = |decoded: Result<Decoded<T>, Fault>| match decoded.map_err(in_file)? {
-            Decoded::Objects(objects) => objects.into_iter().try_for_each(&mut take),
+            Decoded::Item(objects) => objects.into_iter().try_for_each(&mut take),
             Decoded::Kindless(item) => {
                 kindless.push(item);
                 Ok(())
             }
             Decoded::Document(objects, document) => {
-                let list = if kindless.is_empty() { Default::default() } else { document.types() };
-                for item in kindless.drain(..).map(|item| item.within(list.clone())) {
-                    let objects = item.entries(self.kinds).and_then(decode_all).map_err(in_file)?;
-                    objects.into_iter().try_for_each(&mut take)?;
+                if !kindless.is_empty() {
+                    let list = document.types();
+                    for item in kindless.drain(..) {
+                        let item = item.within(list.clone());
+                        let objects = item.entries(self.kinds).and_then(decode_all).map_err(in_file)?;
+                        objects.into_iter().try_for_each(&mut take)?;
+                    }
                 }
                 objects.into_iter().try_for_each(&mut take)
             }
@@ -182,6 +159,7 @@ impl Input {
     }
 }
 
+/// The next pieces, up to about `ROUND_BYTES` of text.
 fn round(pieces: &mut Peekable<Splitter>) -> impl Iterator<Item = Result<Piece, Fault>> + Send {
     let mut bytes = 0;
     std::iter::from_fn(move || {

@@ -6,7 +6,7 @@ use std::thread;
 
 const BATCH: usize = 64;
 const BATCHES_QUEUED: usize = 4;
-/// One thread cuts the work and one collects it, and they cannot keep more than this busy.
+/// One thread hands out the work and one collects it. They cannot keep more workers than this busy.
 const MOST_WORKERS: usize = 6;
 
 /// Gives `collect` the result of `work` for each item in turn, until it fails.
@@ -17,16 +17,22 @@ pub fn map_in_order<T: Send, U: Send, E>(
 ) -> Result<(), E> {
     let workers = thread::available_parallelism().map_or(1, NonZero::get).min(MOST_WORKERS);
     thread::scope(|scope| {
-        let start_worker = |_| {
+        let mut inboxes = Vec::new();
+        let mut outboxes = Vec::new();
+        for _ in 0..workers {
             let (inbox, batches) = sync_channel::<Vec<T>>(BATCHES_QUEUED);
             let (results, outbox) = sync_channel::<Vec<U>>(BATCHES_QUEUED);
             let work = &work;
             scope.spawn(move || {
-                batches.iter().try_for_each(|batch| results.send(batch.into_iter().map(work).collect()))
+                for batch in batches {
+                    if results.send(batch.into_iter().map(work).collect()).is_err() {
+                        break;
+                    }
+                }
             });
-            (inbox, outbox)
-        };
-        let (inboxes, outboxes): (Vec<_>, Vec<_>) = (0..workers).map(start_worker).unzip();
+            inboxes.push(inbox);
+            outboxes.push(outbox);
+        }
         scope.spawn(move || {
             for inbox in inboxes.iter().cycle() {
                 let batch: Vec<T> = items.by_ref().take(BATCH).collect();
@@ -35,7 +41,14 @@ pub fn map_in_order<T: Send, U: Send, E>(
                 }
             }
         });
-        outboxes.iter().cycle().map_while(|outbox| outbox.recv().ok()).flatten().try_for_each(&mut collect)
+        // Batches are collected from the workers in the order in which they were handed out.
+        for outbox in outboxes.iter().cycle() {
+            let Ok(results) = outbox.recv() else { break };
+            for result in results {
+                collect(result)?;
+            }
+        }
+        Ok(())
     })
 }
 

@@ -1,4 +1,4 @@
-//! All that the command line writes for people: wrapped, harmless, and coloured only on a terminal.
+//! Writes text for people. It is wrapped, has its control characters escaped, and is coloured only on a terminal.
 
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
@@ -17,7 +17,7 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 
-/// Anyone's text, safe to put in a line.
+/// Styles `text`, and escapes the characters in it that would act on a terminal.
 pub fn paint(style: Style, text: &str) -> String {
     format!("{style}{}{style:#}", printable(text))
 }
@@ -30,7 +30,7 @@ pub fn padded(painted: &str, width: usize) -> String {
     format!("{painted}{}", " ".repeat(width.saturating_sub(width_of(painted))))
 }
 
-/// Lines of output. What it is given has been through `paint`.
+/// Lines of output. It escapes nothing, so text from users must go through `paint` first.
 #[derive(Default)]
 pub struct Page(String);
 
@@ -54,68 +54,73 @@ impl Page {
     }
 
     pub fn print(&self) -> io::Result<()> {
-        quietly(anstream::stdout().lock().write_all(self.0.as_bytes()))
+        ignore_broken_pipe(anstream::stdout().lock().write_all(self.0.as_bytes()))
     }
 }
 
-/// Output for programs, which passes through unchanged.
+/// Prints output for programs, with no wrapping or escaping.
 pub fn print_data(text: &str) -> io::Result<()> {
     let mut out = io::stdout().lock();
-    quietly(out.write_all(text.as_bytes()).and_then(|()| out.flush()))
+    ignore_broken_pipe(out.write_all(text.as_bytes()).and_then(|()| out.flush()))
 }
 
-/// A reader that has seen enough, such as `head`, is no fault.
-fn quietly(written: io::Result<()>) -> io::Result<()> {
-    written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+/// A reader such as `head` closes the pipe when it has seen enough, and that is not an error.
+fn ignore_broken_pipe(written: io::Result<()>) -> io::Result<()> {
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
 }
 
 pub fn note(text: &str) {
-    aside(&paint(DOUBTFUL.bold(), "note: "), text);
+    print_to_stderr(&paint(DOUBTFUL.bold(), "note: "), text);
 }
 
 pub fn error(text: &str) {
-    aside(&paint(BAD.bold(), "error: "), text);
+    print_to_stderr(&paint(BAD.bold(), "error: "), text);
 }
 
-/// In a log, each stays on one line.
-fn aside(lead: &str, text: &str) {
+/// A message is wrapped only on a terminal, so that it stays on one line in a log.
+fn print_to_stderr(lead: &str, text: &str) {
     let mut page = Page::default();
     if io::stderr().is_terminal() {
         page.hanging(lead, &printable(text));
     } else {
         page.line(&format!("{lead}{}", printable(text)));
     }
-    let _nowhere_to_say_so = anstream::stderr().write_all(page.0.as_bytes());
+    // If standard error cannot be written, there is nowhere to report that.
+    let _ = anstream::stderr().write_all(page.0.as_bytes());
 }
 
-/// A count on a terminal's standard error, which appears once a read is slow and is wiped when it ends.
+/// Counts objects on standard error, if that is a terminal. The count appears after a second, and is erased on drop.
 pub struct Progress {
     objects: usize,
-    next: Option<Instant>,
-    shown: usize,
+    /// `None` if standard error is not a terminal.
+    next_draw: Option<Instant>,
+    drawn_width: usize,
 }
 
 impl Progress {
     pub fn start() -> Progress {
-        let next = io::stderr().is_terminal().then(|| Instant::now() + Duration::from_secs(1));
-        Progress { objects: 0, next, shown: 0 }
+        let next_draw = io::stderr().is_terminal().then(|| Instant::now() + Duration::from_secs(1));
+        Progress { objects: 0, next_draw, drawn_width: 0 }
     }
 
     pub fn advance(&mut self) {
         self.objects += 1;
-        if self.next.is_some_and(|next| Instant::now() >= next) {
-            self.next = Some(Instant::now() + Duration::from_millis(100));
+        if self.next_draw.is_some_and(|next| Instant::now() >= next) {
+            self.next_draw = Some(Instant::now() + Duration::from_millis(100));
             let line = format!("Reading the cluster: {} objects", self.objects);
-            self.shown = line.len();
-            let _nowhere_to_say_so = write!(io::stderr(), "{line}\r");
+            self.drawn_width = line.len();
+            let _ = write!(io::stderr(), "{line}\r");
         }
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if self.shown > 0 {
-            let _nowhere_to_say_so = write!(io::stderr(), "{}\r", " ".repeat(self.shown));
+        if self.drawn_width > 0 {
+            let _ = write!(io::stderr(), "{}\r", " ".repeat(self.drawn_width));
         }
     }
 }

@@ -26,17 +26,19 @@ use crate::server::{self, listener};
 use crate::snapshot::Snapshot;
 use crate::text::counted;
 use crate::tls::{Resolver, generate::Identity};
-use client::{Answer, Client};
+use client::{Client, WebhookReply};
 
 const CLUSTER: &str = include_str!("demo/cluster.yaml");
-/// Each says in its `scene` annotation what it is there to show.
+/// Each workload's `scene` annotation says what it shows.
 const WORKLOADS: &str = include_str!("demo/workloads.yaml");
 
 pub fn run() -> Result<Outcome> {
-    let cluster =
-        Source::of_file(Input::new(Path::new("cluster.yaml"), CLUSTER.as_bytes()), None)?.load(None)?.freeze();
+    let source = Source::of_file(Input::new(Path::new("cluster.yaml"), CLUSTER.as_bytes()), None)?;
+    let cluster = source.load(None)?.freeze();
+    let stored = objects("cluster.yaml", CLUSTER)?;
     let scenes = objects("workloads.yaml", WORKLOADS)?;
-    Runtime::new()?.block_on(play(&cluster, &scenes, &objects("cluster.yaml", CLUSTER)?))?.print()?;
+    let page = Runtime::new()?.block_on(play(&cluster, &scenes, &stored))?;
+    page.print()?;
     Ok(Outcome::Fine)
 }
 
@@ -55,7 +57,8 @@ fn objects(name: &str, text: &'static str) -> Result<Vec<Value>> {
 async fn play(cluster: &Snapshot, scenes: &[Value], stored: &[Value]) -> Result<Page> {
     let identity = Identity::generate(&[Ipv4Addr::LOCALHOST.to_string()], OffsetDateTime::now_utc())?;
     let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;
-    let (address, stop) = (socket.local_addr()?, CancellationToken::new());
+    let address = socket.local_addr()?;
+    let stop = CancellationToken::new();
     let tls = Resolver::new(identity.pair()?).server_config()?;
     let router = server::router(cluster.clone(), Settings::default());
     tokio::spawn(listener::serve(socket, router, Some(tls), listener::Options::default(), stop.clone()));
@@ -66,11 +69,7 @@ async fn play(cluster: &Snapshot, scenes: &[Value], stored: &[Value]) -> Result<
     let nodes = counted(cluster.nodes.len(), "node");
     page.line(&format!("Serving https://{address}/mutate over a sample cluster of {nodes}."));
     for (number, object) in (1..).zip(scenes) {
-        let is_same = |other: &&Value| {
-            other["kind"] == object["kind"]
-                && ["namespace", "name"].iter().all(|key| other["metadata"][key] == object["metadata"][key])
-        };
-        let old = stored.iter().find(is_same);
+        let old = stored.iter().find(|other| is_same_object(object, other));
         let answer = client.send(&review(number, object, old)).await?;
 
         page.blank();
@@ -83,7 +82,11 @@ async fn play(cluster: &Snapshot, scenes: &[Value], stored: &[Value]) -> Result<
     Ok(page)
 }
 
-/// What the API server would send.
+fn is_same_object(a: &Value, b: &Value) -> bool {
+    ["/kind", "/metadata/namespace", "/metadata/name"].iter().all(|field| a.pointer(field) == b.pointer(field))
+}
+
+/// The AdmissionReview that the API server would send.
 fn review(number: u32, object: &Value, old: Option<&Value>) -> Value {
     let request = json!({
         "uid": format!("demo-{number}"),
@@ -98,13 +101,15 @@ fn review(number: u32, object: &Value, old: Option<&Value>) -> Value {
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
 }
 
-fn show(page: &mut Page, object: &Value, old: Option<&Value>, answer: &Answer, cluster: &Snapshot) -> Result<()> {
+fn show(page: &mut Page, object: &Value, old: Option<&Value>, answer: &WebhookReply, cluster: &Snapshot) -> Result<()> {
     let decode = |object: &Value| Workload::decode(Kind::Deployment, &object.to_string());
     let mut patched = object.clone();
     json_patch::patch(&mut patched, &answer.patch)?;
-    let (workload, stored, settings) = (decode(&patched)?, old.map(decode).transpose()?, Settings::default());
-    let home = NamespacePolicy::named(&workload.meta.namespace, cluster, &settings);
-    for (key, value) in &home.namespace.annotations {
+    let workload = decode(&patched)?;
+    let stored = old.map(decode).transpose()?;
+    let settings = Settings::default();
+    let policy = NamespacePolicy::named(&workload.meta.namespace, cluster, &settings);
+    for (key, value) in &policy.namespace.annotations {
         render::fact(page, DIM, "policy", &format!("{key}: {value}"));
     }
     let (style, word) = if answer.denial.is_some() { render::DENIED } else { (GOOD, "allowed") };
@@ -115,18 +120,21 @@ fn show(page: &mut Page, object: &Value, old: Option<&Value>, answer: &Answer, c
     };
     render::fact(page, style.bold(), word, &format!("{}, with {patch}", render::title(&workload)));
 
-    // An answer holds neither the changes in words nor the nodes, so these come from the library.
-    let (given, context) = (decode(object)?, decision::Context::new(&home, cluster, &settings));
+    // The webhook's reply does not describe the changes or name the nodes, so the decision is made again here.
+    let given = decode(object)?;
+    let context = decision::Context::new(&policy, cluster, &settings);
     let request =
         Request { workload: &given, stored: stored.as_ref(), origin: Origin::Admission { field_manager: "" } };
     let decision = Decision { rules: workload.rules.clone(), ..decision::decide(&request, &context) };
-    decision
-        .changes
-        .iter()
-        .filter(|_| !answer.patch.is_empty())
-        .for_each(|change| render::fact(page, GOOD, "changed", change));
+    if !answer.patch.is_empty() {
+        for change in &decision.changes {
+            render::fact(page, GOOD, "changed", change);
+        }
+    }
     render::messages(page, answer.denial.as_deref(), &answer.warnings);
-    if let Some(detail) = decision::detail(&request, &context, &decision).filter(|_| answer.denial.is_none()) {
+    if answer.denial.is_none()
+        && let Some(detail) = decision::detail(&request, &context, &decision)
+    {
         render::picture::draw(page, &detail.layout, &detail.assessment, &cluster.nodes, false);
     }
     Ok(())

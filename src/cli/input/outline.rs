@@ -1,14 +1,14 @@
-//! What a large piece is, and how much it holds, found without building its values. Those can take 100 times its text.
+//! Finds a large piece's kind and counts its values without building them, which can take 100 times the text's size.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_saphyr::granit_parser::{Event, Parser};
 
-use super::piece::Types;
+use super::type_meta::TypeMeta;
 use crate::model::Text;
 
 /// `None` unless the text is well formed, and is one object with no `items`.
-pub fn json_types(text: &str) -> Option<Types> {
+pub fn json_types(text: &str) -> Option<TypeMeta> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Head {
@@ -20,13 +20,13 @@ pub fn json_types(text: &str) -> Option<Types> {
     if head.items.is_some() {
         return None;
     }
-    Some(Types { api_version: head.api_version.unwrap_or_default(), kind: head.kind.unwrap_or_default() })
+    Some(TypeMeta { api_version: head.api_version.unwrap_or_default(), kind: head.kind.unwrap_or_default() })
 }
 
 /// As [`json_types`]. A List's item still has its dash, so the object may stand alone in a sequence.
-pub fn yaml_types(text: &str) -> Option<Types> {
-    let mut found: Option<Types> = None;
-    // How many maps and lists are open, from the object inwards.
+pub fn yaml_types(text: &str) -> Option<TypeMeta> {
+    let mut found: Option<TypeMeta> = None;
+    // This counts the open maps and lists. The object itself is at depth 1.
     let mut depth = 0usize;
     let mut key: Option<String> = None;
     for event in Parser::new_from_str(text) {
@@ -43,8 +43,10 @@ pub fn yaml_types(text: &str) -> Option<Types> {
         };
         match (depth, &mut found) {
             (0, None) if matches!(event, Event::SequenceStart(..)) => continue,
-            (0, None) if opens => found = Some(Types::default()),
+            (0, None) if opens => found = Some(TypeMeta::default()),
+            // The text is a bare scalar, or has a second object.
             (0, _) => return None,
+            // Keys and values alternate in the object.
             (1, Some(types)) => match key.take().as_deref() {
                 None => key = Some(scalar?.into()),
                 Some("apiVersion") => types.api_version = scalar?.into(),
@@ -55,19 +57,25 @@ pub fn yaml_types(text: &str) -> Option<Types> {
             },
             _ => {}
         }
-        depth += usize::from(opens);
+        if opens {
+            depth += 1;
+        }
     }
     found
 }
 
 /// Keys count too, as they do in the YAML parser's limit.
 pub fn count_json_values(text: &str) -> usize {
-    let (mut count, mut is_in_string) = (1, false);
+    let mut count = 1;
+    let mut is_in_string = false;
     let mut bytes = text.bytes();
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => is_in_string = !is_in_string,
-            b'\\' => drop(bytes.next()),
+            b'\\' => {
+                // The escaped character cannot end the string.
+                bytes.next();
+            }
             b'{' | b'[' | b':' | b',' if !is_in_string => count += 1,
             _ => {}
         }

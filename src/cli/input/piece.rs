@@ -7,26 +7,33 @@ use serde_json::Value;
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, UserMessageFormatter};
 
+use super::fault::{Fault, parser_problem};
+use super::outline;
 use super::pinpoint::{line_of, with_fix};
+use super::type_meta::TypeMeta;
 use super::window::count_lines;
-use super::{Fault, Kinds, outline};
 use crate::json::{self, Invalid};
-use crate::model::Text;
 use crate::model::kind::Kind;
-use crate::text::shortened;
 
-pub const CUT_SHORT: &str = "the JSON ends too early; was the file cut short?";
-
-/// Five times what the webhook reads. It bounds memory, which the size of the text does not.
+/// The limit on an object's keys and values, five times the webhook's. A limit on its text alone does not bound memory.
 const MOST_VALUES: usize = 1_000_000;
-/// Shorter JSON cannot hold too many values, and a first look at shorter text would cost more than it saves.
+/// Only longer pieces are scanned before they are parsed. Shorter JSON cannot exceed `MOST_VALUES`, and scanning a
+/// short piece to skip it costs more than it saves.
 const LARGE: usize = 1 << 20;
+
+/// The kinds whose contents the caller needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kinds {
+    /// The kinds that Berth reads.
+    Known,
+    All,
+}
 
 pub struct Piece {
     text: String,
     line: usize,
     syntax: Syntax,
-    role: Role,
+    part: FilePart,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,61 +42,31 @@ pub enum Syntax {
     Yaml,
 }
 
-pub enum Role {
+/// What part of the file a piece is.
+pub enum FilePart {
     Document(Gap),
-    /// Each is `None` while it is not known.
     Item {
-        own: Option<Types>,
-        list: Option<Types>,
+        /// The item's own kind, if the splitter has read it.
+        own: Option<TypeMeta>,
+        /// The List's kind, if it came before the items.
+        list: Option<TypeMeta>,
     },
 }
 
-/// The lines that a document's items stood on.
+/// The lines from which a document's items were cut out. The line numbers of faults after them are shifted by it.
 #[derive(Clone, Copy, Default)]
 pub struct Gap {
     pub from: usize,
     pub lines: usize,
 }
 
-#[derive(Clone, Default, Deserialize)]
-#[serde(from = "GivenTypes")]
-pub struct Types {
-    pub api_version: Text,
-    pub kind: Text,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "a Kubernetes object")]
-struct GivenTypes {
-    api_version: Option<Text>,
-    kind: Option<Text>,
-}
-
-impl From<GivenTypes> for Types {
-    fn from(given: GivenTypes) -> Types {
-        Types { api_version: given.api_version.unwrap_or_default(), kind: given.kind.unwrap_or_default() }
-    }
-}
-
-impl Types {
-    /// The API server leaves the kind out of a PodList's items.
-    fn or_item_of(self, list: Option<&Types>) -> Types {
-        match list.filter(|_| self.kind.is_empty()) {
-            Some(Types { api_version, kind }) => {
-                Types { api_version: api_version.clone(), kind: kind.strip_suffix("List").unwrap_or_default().into() }
-            }
-            None => self,
-        }
-    }
-}
-
 /// One Kubernetes object.
 pub struct Entry<'a> {
-    pub types: Types,
+    pub types: TypeMeta,
     /// May be `{}` for a kind that was not asked for.
     pub json: Cow<'a, str>,
     piece: &'a Piece,
-    /// Where it stands in the piece.
+    /// The object's path in the piece, such as `items[2]`.
     path: String,
 }
 
@@ -111,21 +88,13 @@ impl Entry<'_> {
     }
 }
 
-pub fn json_fault(first_line: usize, error: &serde_json::Error) -> Fault {
-    let message = error.to_string();
-    let problem = message.rsplit_once(" at line ").map_or(message.as_str(), |(problem, _)| problem);
-    let problem =
-        if error.is_eof() { CUT_SHORT.into() } else { format!("not valid JSON: {}", shortened(problem, 160)) };
-    Fault::at(first_line + error.line().saturating_sub(1), problem)
-}
-
 impl Piece {
-    pub fn new(bytes: Vec<u8>, line: usize, syntax: Syntax, role: Role) -> Result<Piece, Fault> {
+    pub fn new(bytes: Vec<u8>, line: usize, syntax: Syntax, part: FilePart) -> Result<Piece, Fault> {
         let text = String::from_utf8(bytes).map_err(|error| {
             let good = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             Fault::at(line + count_lines(good), "not UTF-8 text; save the file as UTF-8, or unpack it")
         })?;
-        Ok(Piece { text, line, syntax, role })
+        Ok(Piece { text, line, syntax, part })
     }
 
     pub fn size(&self) -> usize {
@@ -133,40 +102,47 @@ impl Piece {
     }
 
     pub fn is_item(&self) -> bool {
-        matches!(self.role, Role::Item { .. })
+        matches!(self.part, FilePart::Item { .. })
     }
 
     pub fn awaits_its_list(&self) -> bool {
-        matches!(self.role, Role::Item { list: None, .. })
+        matches!(self.part, FilePart::Item { list: None, .. })
     }
 
-    pub fn within(self, list: Types) -> Piece {
-        Piece { role: Role::Item { own: None, list: Some(list) }, ..self }
+    pub fn within(self, list: TypeMeta) -> Piece {
+        Piece { part: FilePart::Item { own: None, list: Some(list) }, ..self }
     }
 
-    /// Empty if the piece does not say.
-    pub fn types(&self) -> Types {
-        self.values().ok().and_then(|values| Types::deserialize(values.first()?).ok()).unwrap_or_default()
+    /// The result is empty if the piece gives no kind, or cannot be parsed.
+    pub fn types(&self) -> TypeMeta {
+        let values = self.values().unwrap_or_default();
+        let Some(first) = values.first() else { return TypeMeta::default() };
+        TypeMeta::deserialize(first).unwrap_or_default()
     }
 
     pub fn entries(&self, kinds: Kinds) -> Result<Vec<Entry<'_>>, Fault> {
-        let (own, list) = match &self.role {
-            Role::Item { own, list } => (own.as_ref(), list.as_ref()),
-            Role::Document(_) => (None, None),
+        let (own, list) = match &self.part {
+            FilePart::Item { own, list } => (own.as_ref(), list.as_ref()),
+            FilePart::Document(_) => (None, None),
         };
-        let only = |types: Types, json| Entry { types: types.or_item_of(list), json, piece: self, path: String::new() };
+        let whole_piece =
+            |types: TypeMeta, json| Entry { types: types.or_item_of(list), json, piece: self, path: String::new() };
+        // A large object of a kind that is not needed is skipped without building its values.
         if kinds == Kinds::Known
             && self.size() > LARGE
             && let Some(types) = self.outline()
         {
-            let entry = only(types, "{}".into());
-            if entry.kind().is_none() && !entry.types.kind.ends_with("List") {
+            let entry = whole_piece(types, "{}".into());
+            if entry.kind().is_none() && !entry.types.is_list() {
                 return Ok(vec![entry]);
             }
         }
-        if let Some(own) = own.filter(|own| !own.kind.ends_with("List")) {
+        // A JSON item whose kind is known is passed on as text, which saves parsing it here.
+        if let Some(own) = own
+            && !own.is_list()
+        {
             self.require_few_json_values()?;
-            return Ok(vec![only(own.clone(), self.text.as_str().into())]);
+            return Ok(vec![whole_piece(own.clone(), self.text.as_str().into())]);
         }
         let mut entries = Vec::new();
         for mut value in self.values()? {
@@ -176,7 +152,7 @@ impl Piece {
         Ok(entries)
     }
 
-    fn outline(&self) -> Option<Types> {
+    fn outline(&self) -> Option<TypeMeta> {
         match self.syntax {
             Syntax::Json => outline::json_types(&self.text),
             Syntax::Yaml => outline::yaml_types(&self.text),
@@ -194,11 +170,12 @@ impl Piece {
         Fault::at(self.line, format!("this object has more than the limit of {MOST_VALUES} keys and values"))
     }
 
+    /// Adds the objects in `value` to `entries`, however deep its Lists and arrays nest.
     fn flatten<'a>(
         &'a self,
         mut value: Value,
         path: String,
-        list: Option<&Types>,
+        list: Option<&TypeMeta>,
         entries: &mut Vec<Entry<'a>>,
     ) -> Result<(), Fault> {
         match value {
@@ -210,15 +187,15 @@ impl Piece {
             }
             Value::Object(ref fields) if fields.is_empty() => {}
             Value::Object(_) => {
-                let types: Types = json::from_value(&value).map_err(|fault| self.locate(&path, &fault))?;
-                match value.get_mut("items").filter(|items| items.is_array() || types.kind.ends_with("List")) {
-                    Some(items) => {
-                        self.flatten(items.take(), Invalid::new("items", "").under(&path).path, Some(&types), entries)?;
-                    }
-                    None => {
-                        let json = value.to_string().into();
-                        entries.push(Entry { types: types.or_item_of(list), json, piece: self, path });
-                    }
+                let types: TypeMeta = json::from_value(&value).map_err(|fault| self.locate(&path, &fault))?;
+                if let Some(items) = value.get_mut("items")
+                    && (items.is_array() || types.is_list())
+                {
+                    let items_path = Invalid::new("items", "").under(&path).path;
+                    self.flatten(items.take(), items_path, Some(&types), entries)?;
+                } else {
+                    let json = value.to_string().into();
+                    entries.push(Entry { types: types.or_item_of(list), json, piece: self, path });
                 }
             }
             _ => {
@@ -230,14 +207,19 @@ impl Piece {
     }
 
     fn values(&self) -> Result<Vec<Value>, Fault> {
-        if self.syntax == Syntax::Json {
-            self.require_few_json_values()?;
-            return serde_json::from_str(&self.text).map(|value| vec![value]).map_err(|error| Fault {
-                line: Some(self.line_in_file(error.line())),
-                ..json_fault(self.line, &error)
-            });
+        match self.syntax {
+            Syntax::Json => Ok(vec![self.json_value()?]),
+            Syntax::Yaml => self.yaml_values(),
         }
-        // As kubectl reads YAML. The splitter bounds the size, and the library's other limits bound aliases.
+    }
+
+    fn json_value(&self) -> Result<Value, Fault> {
+        self.require_few_json_values()?;
+        serde_json::from_str(&self.text).map_err(|error| Fault::invalid_json(self.line_in_file(error.line()), &error))
+    }
+
+    fn yaml_values(&self) -> Result<Vec<Value>, Fault> {
+        // These options read YAML as kubectl does. The splitter limits the size, and serde-saphyr's defaults limit aliases.
         let options = serde_saphyr::options! {
             with_snippet: false,
             legacy_octal_numbers: true,
@@ -250,40 +232,46 @@ impl Piece {
                 enforce_alias_anchor_ratio: false,
             },
         };
-        serde_saphyr::from_multiple_with_options(&self.text, options).map_err(|error| {
-            if matches!(error, serde_saphyr::Error::Budget { breach: BudgetBreach::Nodes { .. }, .. }) {
-                return self.too_many_values();
-            }
-            let message = error.render_with_formatter(&UserMessageFormatter);
-            let problem = message.rsplit_once(" at line ").map_or(message.as_str(), |(problem, _)| problem);
-            let line = error.location().map_or(1, |location| location.line() as usize);
-            let is_template = self.text.lines().nth(line.saturating_sub(1)).is_some_and(|text| text.contains("{{"));
-            let advice = if is_template { "; render a chart with `helm template` first" } else { "" };
-            Fault::at(self.line_in_file(line), format!("not valid YAML: {}{advice}", shortened(problem, 160)))
-        })
+        serde_saphyr::from_multiple_with_options(&self.text, options).map_err(|error| self.yaml_fault(&error))
+    }
+
+    fn yaml_fault(&self, error: &serde_saphyr::Error) -> Fault {
+        if matches!(error, serde_saphyr::Error::Budget { breach: BudgetBreach::Nodes { .. }, .. }) {
+            return self.too_many_values();
+        }
+        let problem = parser_problem(&error.render_with_formatter(&UserMessageFormatter));
+        let line = error.location().map_or(1, |location| location.line() as usize);
+        let is_template = self.text.lines().nth(line.saturating_sub(1)).is_some_and(|text| text.contains("{{"));
+        let advice = if is_template { "; render a chart with `helm template` first" } else { "" };
+        Fault::at(self.line_in_file(line), format!("not valid YAML: {problem}{advice}"))
     }
 
     fn line_in_file(&self, line: usize) -> usize {
         let line = self.line + line.saturating_sub(1);
-        match self.role {
-            Role::Document(gap) if line >= gap.from => line + gap.lines,
+        match self.part {
+            FilePart::Document(gap) if line >= gap.from => line + gap.lines,
             _ => line,
         }
     }
 
     fn locate(&self, object: &str, fault: &Invalid) -> Fault {
-        Fault::at(self.line_in_file(line_of(&self.text, &fault.clone().under(object).path)), with_fix(fault.clone()))
+        let path_in_piece = fault.clone().under(object).path;
+        let line = self.line_in_file(line_of(&self.text, &path_in_piece));
+        Fault::at(line, with_fix(fault.clone()))
     }
 }
 
-/// kubectl sends `2.0` as `2`.
+/// Turns `2.0` into `2`, as kubectl does before it sends an object.
 fn drop_zero_fractions(value: &mut Value) {
     match value {
         Value::Object(fields) => fields.values_mut().for_each(drop_zero_fractions),
         Value::Array(items) => items.iter_mut().for_each(drop_zero_fractions),
         Value::Number(number) if number.is_f64() => {
-            if let Some(whole) = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 1e15) {
-                *value = (whole as i64).into();
+            if let Some(float) = number.as_f64()
+                && float.fract() == 0.0
+                && float.abs() < 1e15
+            {
+                *value = (float as i64).into();
             }
         }
         _ => {}

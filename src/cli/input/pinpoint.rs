@@ -1,26 +1,45 @@
-//! Gives a fault its line and its fix.
+//! Finds the line of a fault, and says how to fix it.
 
 use serde_saphyr::granit_parser::{Event, Parser};
 
 use crate::json::Invalid;
 
-/// The line of the field at `wanted`, or of its nearest parent. JSON is YAML too.
-pub fn line_of(text: &str, wanted: &str) -> usize {
-    enum Open {
-        Map { key: Option<String> },
-        List { length: usize },
+/// A map or a list that the parser is inside.
+enum Collection {
+    Map { path: String, value_path: Option<String> },
+    List { path: String, length: usize },
+}
+
+impl Collection {
+    /// The path of the next node in it. A map's key has the same path as its value.
+    fn next_path(&mut self, scalar: &str) -> String {
+        match self {
+            Collection::List { path, length } => {
+                let item_path = format!("{path}[{length}]");
+                *length += 1;
+                item_path
+            }
+            Collection::Map { path, value_path } => {
+                if let Some(value_path) = value_path.take() {
+                    return value_path;
+                }
+                let key_path = Invalid::new(scalar, "").under(path).path;
+                *value_path = Some(key_path.clone());
+                key_path
+            }
+        }
     }
-    let leads_there = |path: &str| {
-        path.is_empty() || wanted.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-    };
-    let mut open: Vec<(String, Open)> = Vec::new();
-    let mut best: Option<(usize, usize)> = None;
+}
+
+/// The line of the field at `wanted`, or of its nearest parent. The YAML parser reads JSON too.
+pub fn line_of(text: &str, wanted: &str) -> usize {
+    let mut open: Vec<Collection> = Vec::new();
+    let mut line = 1;
+    let mut longest_match = None;
     for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
-        let (opened, scalar) = match &event {
-            Event::MappingStart(..) => (Some(Open::Map { key: None }), ""),
-            Event::SequenceStart(..) => (Some(Open::List { length: 0 }), ""),
-            Event::Scalar(scalar, ..) => (None, scalar.as_ref()),
-            Event::Alias(_) => (None, ""),
+        let scalar = match &event {
+            Event::Scalar(scalar, ..) => scalar.as_ref(),
+            Event::MappingStart(..) | Event::SequenceStart(..) | Event::Alias(_) => "",
             Event::MappingEnd | Event::SequenceEnd => {
                 open.pop();
                 continue;
@@ -28,28 +47,35 @@ pub fn line_of(text: &str, wanted: &str) -> usize {
             _ => continue,
         };
         let path = match open.last_mut() {
+            Some(parent) => parent.next_path(scalar),
             None => String::new(),
-            Some((parent, Open::List { length })) => format!("{parent}[{}]", std::mem::replace(length, *length + 1)),
-            Some((parent, Open::Map { key })) => {
-                key.take().unwrap_or_else(|| key.insert(Invalid::new(scalar, "").under(parent).path).clone())
-            }
         };
-        if leads_there(&path) && best.is_none_or(|(length, _)| path.len() > length) {
-            best = Some((path.len(), span.start.line()));
+        if leads_to(&path, wanted) && longest_match.is_none_or(|length| path.len() > length) {
+            longest_match = Some(path.len());
+            line = span.start.line();
         }
-        open.extend(opened.map(|opened| (path, opened)));
+        match event {
+            Event::MappingStart(..) => open.push(Collection::Map { path, value_path: None }),
+            Event::SequenceStart(..) => open.push(Collection::List { path, length: 0 }),
+            _ => {}
+        }
     }
-    best.map_or(1, |(_, line)| line)
+    line
 }
 
-/// Turns serde's words for the commonest YAML slips into what to do about them.
+/// Whether `path` is `wanted` or one of its parents.
+fn leads_to(path: &str, wanted: &str) -> bool {
+    let Some(rest) = wanted.strip_prefix(path) else { return false };
+    path.is_empty() || rest.is_empty() || rest.starts_with(['.', '['])
+}
+
+/// Rewrites serde's message for the commonest mistakes in YAML, so that it says what to do.
 pub fn with_fix(fault: Invalid) -> Invalid {
-    let Some((found, expected)) =
-        fault.problem.strip_prefix("invalid type: ").and_then(|p| p.split_once(", expected "))
-    else {
-        return fault;
-    };
-    let problem = match (found.split('`').next().unwrap_or_default().trim(), expected) {
+    let Some(mismatch) = fault.problem.strip_prefix("invalid type: ") else { return fault };
+    let Some((found, expected)) = mismatch.split_once(", expected ") else { return fault };
+    // Serde puts the value in backticks after its type.
+    let found_type = found.split('`').next().unwrap_or_default().trim();
+    let problem = match (found_type, expected) {
         ("boolean", "a string") => "YAML reads this as a boolean, but text belongs here; put it in quotes".into(),
         ("integer" | "floating point", "a string") => {
             "YAML reads this as a number, but text belongs here; put it in quotes".into()

@@ -1,14 +1,13 @@
-//! The unread start of a stream as a slice, since parsers are several times faster on slices.
+//! Holds the next part of a stream in a slice, since parsers are several times faster on slices than on readers.
 
 use std::io::Read;
 
 use serde::de::DeserializeOwned;
 
-use super::Fault;
-use super::piece::json_fault;
+use super::fault::Fault;
 
 const CHUNK: usize = 1 << 20;
-/// Twenty times what the API server accepts.
+/// This is twenty times the largest object that the API server accepts.
 const MOST_OBJECT_BYTES: usize = 64 << 20;
 
 pub struct Window {
@@ -46,13 +45,13 @@ impl Window {
         taken
     }
 
-    /// `false` at the end of the stream.
+    /// Reads more of the stream. Returns `false` at its end.
     fn widen(&mut self) -> Result<bool, Fault> {
         require_small(self.unread().len(), self.line)?;
         self.buffer.drain(..std::mem::take(&mut self.start));
         let more = self.buffer.len().max(CHUNK) as u64;
         let read = self.reader.by_ref().take(more).read_to_end(&mut self.buffer);
-        Ok(read.map_err(|error| Fault { line: None, ..Fault::at(0, error) })? > 0)
+        Ok(read.map_err(Fault::of_stream)? > 0)
     }
 
     /// The first byte from `offset` on that is not white space, and its own offset.
@@ -84,13 +83,19 @@ impl Window {
         let mut last_problem = None;
         loop {
             let mut values = serde_json::Deserializer::from_slice(self.unread()).into_iter();
-            let (value, length) = (values.next(), values.byte_offset());
-            // The window's edge can cut a number short or spoil it, so a fault has to show twice.
-            let problem = value.as_ref().and_then(|value| value.as_ref().err()).map(ToString::to_string);
-            let settled = if problem.is_some() { problem == last_problem } else { length < self.unread().len() };
-            if settled || !self.widen()? {
+            let value = values.next();
+            let length = values.byte_offset();
+            let problem = match &value {
+                Some(Err(error)) => Some(error.to_string()),
+                _ => None,
+            };
+            // The end of the window can cut a number short. So a value counts only if more text follows it, and an
+            // error only if it comes again with a wider window.
+            let is_final = if problem.is_some() { problem == last_problem } else { length < self.unread().len() };
+            if is_final || !self.widen()? {
                 return match value {
-                    Some(value) => value.map(|value| (value, length)).map_err(|error| json_fault(self.line, &error)),
+                    Some(Ok(value)) => Ok((value, length)),
+                    Some(Err(error)) => Err(Fault::invalid_json(self.line + error.line().saturating_sub(1), &error)),
                     None => Err(self.cut_short()),
                 };
             }
@@ -99,6 +104,6 @@ impl Window {
     }
 
     pub fn cut_short(&self) -> Fault {
-        Fault::at(self.line, super::piece::CUT_SHORT)
+        Fault::json_cut_short(self.line)
     }
 }

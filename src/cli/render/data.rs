@@ -15,9 +15,18 @@ pub fn print_json(report: &impl Serialize) -> Result<()> {
     Ok(terminal::print_data(&escaped_json(serde_json::to_string_pretty(report)? + "\n"))?)
 }
 
-/// The same JSON, with nothing in it that acts on a terminal.
+/// Escapes the characters that would act on a terminal. The JSON keeps its meaning.
 pub fn escaped_json(json: String) -> String {
-    escaped(json, |c| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect())
+    escaped(json, json_escape)
+}
+
+fn json_escape(c: char) -> String {
+    c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
+}
+
+fn yaml_escape(c: char) -> String {
+    let code = u32::from(c);
+    if code <= 0xffff { format!("\\u{code:04x}") } else { format!("\\U{code:08x}") }
 }
 
 /// Line feeds and tabs lay the text out, and do no harm.
@@ -25,7 +34,7 @@ fn needs_escape(c: char) -> bool {
     is_unprintable(c) && !matches!(c, '\n' | '\t')
 }
 
-/// In `text`, such characters must stand only between double quotes, where an escape means the same.
+/// An escape is valid only between double quotes, so `text` must have no character that needs one anywhere else.
 fn escaped(text: String, escape: impl Fn(char) -> String) -> String {
     if !text.contains(needs_escape) {
         return text;
@@ -45,10 +54,8 @@ fn escaped(text: String, escape: impl Fn(char) -> String) -> String {
 pub fn yaml(object: &Value) -> Result<String> {
     let options = serde_saphyr::ser_options! { min_fold_chars: usize::MAX, folded_wrap_chars: usize::MAX };
     let yaml = serde_saphyr::to_string_with_options(&ForKubectl(object), options)?;
-    Ok(escaped(yaml.replace(QUOTE_ME.as_str(), ""), |c| match u32::from(c) {
-        code @ ..=0xffff => format!("\\u{code:04x}"),
-        code => format!("\\U{code:08x}"),
-    }))
+    let without_marks = yaml.replace(QUOTE_ME.as_str(), "");
+    Ok(escaped(without_marks, yaml_escape))
 }
 
 /// Puts text in double quotes if it needs an escape, or starts with white space, which kubectl misreads in a block.
@@ -69,11 +76,12 @@ impl Serialize for ForKubectl<'_> {
     }
 }
 
-/// The library quotes a key only if it must, as for ": ". This makes it, and is taken out again. It is random so that
-/// no input holds it.
+/// serde-saphyr quotes a key only if it must, as when the key contains ": ". This mark is put before a key to force the
+/// quotes, and is removed from the output. It is random, so that no input contains it.
 static QUOTE_ME: LazyLock<String> = LazyLock::new(|| format!("{:032x}: ", fastrand::u128(..)));
 
-/// One mark for each escape to come, because a long key needs another form.
+/// YAML writes a long key in another form. One mark for each escape makes the key at least as long as it will be once
+/// it is escaped, so serde-saphyr chooses a form that is still valid then.
 fn marked(key: &str) -> String {
     QUOTE_ME.repeat(key.matches(needs_escape).count()) + key
 }
@@ -83,13 +91,15 @@ pub fn diff(page: &mut Page, name: &str, before: &Value, after: &Value) -> Resul
     if before == after {
         return Ok(());
     }
-    let (before, after, mut options) = (yaml(before)?, yaml(after)?, DiffOptions::new());
+    let (before, after) = (yaml(before)?, yaml(after)?);
+    let mut options = DiffOptions::new();
     options.set_original_filename(format!("given/{name}")).set_modified_filename(format!("stored/{name}"));
     let patch = options.create_patch(&before, &after);
     let text = PatchFormatter::new().suppress_blank_empty(false).fmt_patch(&patch).to_string();
-    for (at, line) in text.lines().enumerate() {
+    for (index, line) in text.lines().enumerate() {
+        let is_file_name = index < 2;
         let style = match line.as_bytes().first() {
-            _ if at < 2 => BOLD,
+            _ if is_file_name => BOLD,
             Some(b'+') => GOOD,
             Some(b'-') => BAD,
             Some(b'@') => DIM,

@@ -21,14 +21,14 @@ pub struct Client {
     sender: SendRequest<String>,
 }
 
-pub struct Answer {
+pub struct WebhookReply {
     pub denial: Option<String>,
     pub patch: json_patch::Patch,
     pub warnings: Vec<String>,
 }
 
 #[derive(Deserialize)]
-struct Response {
+struct AdmissionResponse {
     allowed: bool,
     #[serde(default)]
     status: Value,
@@ -38,7 +38,7 @@ struct Response {
 }
 
 impl Client {
-    /// Trusts only `ca`.
+    /// Connects over TLS, and trusts no certificate authority but `ca`.
     pub async fn connect(address: SocketAddr, ca: &str) -> Result<Client> {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(ca.as_bytes())?)?;
@@ -54,18 +54,21 @@ impl Client {
         Ok(Client { address, sender })
     }
 
-    pub async fn send(&mut self, review: &Value) -> Result<Answer> {
+    pub async fn send(&mut self, review: &Value) -> Result<WebhookReply> {
         let request = hyper::Request::post("/mutate").header(HOST, self.address.to_string());
         let request = request.header(CONTENT_TYPE, "application/json").body(review.to_string())?;
         self.sender.ready().await?;
         let (head, body) = self.sender.send_request(request).await?.into_parts();
         let body = body.collect().await?.to_bytes();
         ensure!(head.status.is_success(), "the server answered {}: {}", head.status, String::from_utf8_lossy(&body));
-        let response = Response::deserialize(&serde_json::from_slice::<Value>(&body)?["response"])?;
-        Ok(Answer {
-            denial: (!response.allowed).then(|| response.status["message"].as_str().unwrap_or_default().into()),
-            patch: response.patch.map(|patch| serde_json::from_slice(&patch.0)).transpose()?.unwrap_or_default(),
-            warnings: response.warnings,
-        })
+        let answered: Value = serde_json::from_slice(&body)?;
+        let response = AdmissionResponse::deserialize(&answered["response"])?;
+        let message = response.status["message"].as_str().unwrap_or_default();
+        let denial = if response.allowed { None } else { Some(message.to_owned()) };
+        let patch = match response.patch {
+            Some(ByteString(json)) => serde_json::from_slice(&json)?,
+            None => json_patch::Patch::default(),
+        };
+        Ok(WebhookReply { denial, patch, warnings: response.warnings })
     }
 }
