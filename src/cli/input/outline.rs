@@ -23,6 +23,20 @@ pub fn json_types(text: &str) -> Option<TypeMeta> {
     Some(TypeMeta { api_version: head.api_version.unwrap_or_default(), kind: head.kind.unwrap_or_default() })
 }
 
+/// The `metadata.name` of an object.
+pub fn json_name(text: &str) -> Option<Text> {
+    #[derive(Deserialize)]
+    struct Named {
+        metadata: Metadata,
+    }
+    #[derive(Deserialize)]
+    struct Metadata {
+        name: Text,
+    }
+    let object: Named = serde_json::from_str(text).ok()?;
+    Some(object.metadata.name)
+}
+
 /// As [`json_types`]. A List's item still has its dash, so the object may stand alone in a sequence.
 pub fn yaml_types(text: &str) -> Option<TypeMeta> {
     let mut found: Option<TypeMeta> = None;

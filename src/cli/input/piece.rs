@@ -13,7 +13,7 @@ use super::pinpoint::{line_of, with_fix};
 use super::type_meta::TypeMeta;
 use super::window::count_lines;
 use crate::json::{self, Invalid};
-use crate::model::kind::Kind;
+use crate::model::kind::{Kind, Reach};
 
 /// The limit on an object's keys and values, five times the webhook's. A limit on its text alone does not bound memory.
 const MOST_VALUES: usize = 1_000_000;
@@ -71,9 +71,13 @@ pub struct Entry<'a> {
 }
 
 impl Entry<'_> {
-    /// `None` for a kind that Berth does not read.
+    /// `None` for an object that Berth does not read. Of some kinds, such as ConfigMap, it reads only one by its name.
     pub fn kind(&self) -> Option<Kind> {
-        Kind::of(&self.types.api_version, &self.types.kind)
+        let kind = Kind::of(&self.types.api_version, &self.types.kind)?;
+        match kind.reach() {
+            Reach::Named(name) if outline::json_name(&self.json).as_deref() != Some(name) => None,
+            _ => Some(kind),
+        }
     }
 
     pub(super) fn require_kind(&self) -> Result<(), Invalid> {
@@ -127,7 +131,8 @@ impl Piece {
         };
         let whole_piece =
             |types: TypeMeta, json| Entry { types: types.or_item_of(list), json, piece: self, path: String::new() };
-        // A large object of a kind that is not needed is skipped without building its values.
+        // A large object of a kind that is not needed is skipped without building its values. That includes
+        // every large ConfigMap, since the API server stores none with more than 1 MiB of data.
         if kinds == Kinds::Known
             && self.size() > LARGE
             && let Some(types) = self.outline()

@@ -3,6 +3,7 @@ use std::io::Cursor;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::model::kind::Kind;
 
 /// Refuses an object that has `spec.bad`.
 fn objects(bytes: impl Into<Vec<u8>>) -> Result<Vec<(String, Value)>, String> {
@@ -51,6 +52,16 @@ fn every_way_to_write_two_objects_gives_the_same_two() {
         let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         assert_eq!(names(utf16), ["Pod/a", "Pod/b"], "{text}");
     }
+}
+
+#[test]
+fn only_the_autoscalers_config_map_is_read() {
+    let kind = |metadata: &str| {
+        let text = format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {metadata}");
+        Input::new(Path::new("f"), Cursor::new(text)).peek(|entry| entry.kind()).unwrap()
+    };
+    assert_eq!(kind("{name: cluster-autoscaler-status}"), Some(Kind::ConfigMap));
+    assert_eq!([kind("{name: settings}"), kind("{}")], [None, None]);
 }
 
 #[test]
