@@ -119,7 +119,9 @@ impl Input {
         let decode_all = |entries: Vec<Entry<'_>>| -> Result<Vec<T>, Fault> {
             let mut objects = Vec::with_capacity(entries.len());
             for entry in &entries {
-                let object = entry.require_kind().and_then(|()| decode(entry));
+                entry.require_kind().map_err(|fault| entry.locate(&fault))?;
+                // Rewriting the numbers is slow and seldom needed, so it waits for a failure.
+                let object = decode(entry).or_else(|_| decode(&entry.with_whole_numbers()?));
                 objects.push(object.map_err(|fault| entry.locate(&fault))?);
             }
             Ok(objects)

@@ -9,7 +9,7 @@ use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, UserMessageFormatte
 
 use super::fault::{Fault, parser_problem};
 use super::outline;
-use super::pinpoint::{line_of, with_fix};
+use super::pinpoint::{line_of, with_fix, yaml_advice};
 use super::type_meta::TypeMeta;
 use super::window::count_lines;
 use crate::json::{self, Invalid};
@@ -85,6 +85,14 @@ impl Entry<'_> {
             return Ok(());
         }
         Err(Invalid::new("kind", "missing; a Kubernetes object starts with apiVersion and kind"))
+    }
+
+    /// The same object with `2` for `2.0`. A JSON item is passed on as text, so this has not been done to it yet.
+    pub(super) fn with_whole_numbers(&self) -> Result<Entry<'_>, Invalid> {
+        let mut object: Value = json::from_text(&self.json)?;
+        drop_zero_fractions(&mut object);
+        let json = object.to_string().into();
+        Ok(Entry { types: self.types.clone(), json, piece: self.piece, path: self.path.clone() })
     }
 
     pub fn locate(&self, fault: &Invalid) -> Fault {
@@ -246,8 +254,7 @@ impl Piece {
         }
         let problem = parser_problem(&error.render_with_formatter(&UserMessageFormatter));
         let line = error.location().map_or(1, |location| location.line() as usize);
-        let is_template = self.text.lines().nth(line.saturating_sub(1)).is_some_and(|text| text.contains("{{"));
-        let advice = if is_template { "; render a chart with `helm template` first" } else { "" };
+        let advice = yaml_advice(&self.text, line).map(|advice| format!("; {advice}")).unwrap_or_default();
         Fault::at(self.line_in_file(line), format!("not valid YAML: {problem}{advice}"))
     }
 

@@ -87,3 +87,21 @@ pub fn with_fix(fault: Invalid) -> Invalid {
     };
     Invalid { problem, ..fault }
 }
+
+/// Names a common cause of a syntax error at this line, where the parser's message does not.
+pub fn yaml_advice(text: &str, line: usize) -> Option<&'static str> {
+    let text_of = |line: usize| text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    if text_of(line).contains("{{") {
+        return Some("render a chart with `helm template` first");
+    }
+    // The parser reads these two as text, and may fail only a line or two later.
+    for suspect in (line.saturating_sub(2)..=line).map(text_of) {
+        if suspect.contains('\u{a0}') {
+            return Some("replace the no-break space (U+00A0) on or just above this line with a plain space");
+        }
+        if suspect.trim_start().starts_with("//") {
+            return Some("remove the // comment, which neither JSON nor YAML allows");
+        }
+    }
+    None
+}

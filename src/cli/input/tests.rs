@@ -74,6 +74,34 @@ fn scalars_mean_what_they_mean_to_kubectl() {
 }
 
 #[test]
+fn a_whole_number_may_have_a_point_in_a_json_item_too() {
+    let text = r#"{"kind": "List", "items": [{"kind": "A", "replicas": 2.0}, {"kind": "A", "replicas": 2.5}]}"#;
+    let decode = |entry: &Entry<'_>| {
+        let object: Value = serde_json::from_str(&entry.json).unwrap();
+        object["replicas"].as_u64().ok_or_else(|| Invalid::new("replicas", "not whole"))
+    };
+    let mut found = Vec::new();
+    let outcome = Input::new(Path::new("f"), text.as_bytes()).read(decode, |replicas| {
+        found.push(replicas);
+        Ok::<(), Fault>(())
+    });
+    assert_eq!(found, [2]);
+    assert_eq!(outcome.unwrap_err().to_string(), "f:1: replicas: not whole");
+}
+
+#[test]
+fn a_syntax_error_names_a_cause_that_is_hard_to_see() {
+    for (text, cause) in [
+        ("apiVersion:\u{a0}v1\nkind: A\n", "no-break space"),
+        ("// saved today\n{\"kind\": \"A\"}\n", "// comment"),
+        ("// saved today\n{\n  \"kind\": \"A\"\n}\n", "// comment"),
+    ] {
+        let fault = objects(text).unwrap_err();
+        assert!(fault.contains(cause), "{text}: {fault}");
+    }
+}
+
+#[test]
 fn the_edge_of_a_read_can_fall_anywhere() {
     let tail = r#"","n":-1.5e+3,"items":[{"kind":"Pod","name":"é","n":-1.5e+3}],"kind":"List"}"#;
     for shift in 0..tail.len() {
