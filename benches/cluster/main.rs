@@ -6,6 +6,8 @@ mod constant_webhook;
 #[path = "../../tests/e2e/harness/mod.rs"]
 mod harness;
 mod http;
+#[path = "../../tests/objects/mod.rs"]
+mod objects;
 mod plane;
 mod report;
 mod rows;

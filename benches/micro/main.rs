@@ -4,6 +4,8 @@
 
 mod cache;
 mod evaluator;
+#[path = "../../tests/objects/mod.rs"]
+mod objects;
 #[path = "../world/mod.rs"]
 mod world;
 

@@ -4,11 +4,10 @@ use serde_json::{Value, json};
 
 use super::served::{TIME, uid};
 use super::{ZONES, is_general};
+use crate::objects::{self as plain, Edit};
+pub use crate::objects::{HOSTNAME, REQUIRED, ZONE};
 
-pub const HOSTNAME: &str = "kubernetes.io/hostname";
-pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const NODE_NUMBER: &str = "example.com/number";
-pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
 // The blanks in a pod's text.
 pub const POD_NAME: &str = "@pod@";
@@ -19,19 +18,15 @@ const REVISION: &str = "6d4cf56db6";
 const DIGEST: &str = "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08";
 
 pub fn namespace(name: &str, annotations: Value) -> Value {
-    json!({
-        "apiVersion": "v1", "kind": "Namespace",
-        "metadata": {"name": name, "labels": {"kubernetes.io/metadata.name": name}, "annotations": annotations},
+    plain::namespace(name).label("kubernetes.io/metadata.name", name).with(json!({
+        "metadata": {"annotations": annotations},
         "spec": {"finalizers": ["kubernetes"]},
         "status": {"phase": "Active"},
-    })
+    }))
 }
 
 pub fn priority_class(name: &str) -> Value {
-    json!({
-        "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name},
-        "value": 1000, "preemptionPolicy": "PreemptLowerPriority",
-    })
+    plain::priority_class(name, 1000).with(json!({"preemptionPolicy": "PreemptLowerPriority"}))
 }
 
 pub fn node_name(index: usize) -> String {
@@ -46,23 +41,21 @@ pub fn node(index: usize, millicpu: usize) -> Value {
         json!({"type": kind, "status": status, "lastHeartbeatTime": TIME, "lastTransitionTime": TIME})
     };
     let image = |n: usize| json!({"names": [format!("example.com/base-{n}@sha256:{DIGEST}")], "sizeBytes": 50_000_000});
-    json!({
-        "apiVersion": "v1", "kind": "Node",
-        "metadata": {"name": name, "labels": {
-            HOSTNAME: name, ZONE: format!("zone-{}", index % ZONES), NODE_NUMBER: index.to_string(),
+    plain::node(&name).allocatable(room).with(json!({
+        "metadata": {"labels": {
+            ZONE: format!("zone-{}", index % ZONES), NODE_NUMBER: index.to_string(),
             "topology.kubernetes.io/region": "region-0", "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64",
             "node.kubernetes.io/instance-type": "standard-32",
             "pool": if is_general(index) { "general" } else { "batch" },
         }},
         "spec": {"providerID": format!("example://{name}")},
         "status": {
-            "capacity": room, "allocatable": room,
             "conditions": (["MemoryPressure", "DiskPressure", "PIDPressure", "Ready"].map(condition)),
             "addresses": [{"type": "Hostname", "address": name}],
             "nodeInfo": {"kubeletVersion": "v1.34.3", "operatingSystem": "linux", "architecture": "amd64"},
             "images": (0..10).map(image).collect::<Vec<_>>(),
         },
-    })
+    }))
 }
 
 pub fn deployment(namespace: &str, name: &str, replicas: usize, millicpu: usize) -> Value {
@@ -78,11 +71,9 @@ pub fn deployment(namespace: &str, name: &str, replicas: usize, millicpu: usize)
         },
         "terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File",
     });
-    json!({
-        "apiVersion": "apps/v1", "kind": "Deployment",
-        "metadata": {"name": name, "namespace": namespace, "labels": labels, "generation": 1},
+    plain::deployment_named(name, replicas.try_into().unwrap()).in_namespace(namespace).with(json!({
+        "metadata": {"labels": labels, "generation": 1},
         "spec": {
-            "replicas": replicas, "selector": {"matchLabels": {"app": name}},
             "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": "25%"}},
             "revisionHistoryLimit": 10, "progressDeadlineSeconds": 600,
             "template": {"metadata": {"labels": labels}, "spec": {
@@ -91,7 +82,7 @@ pub fn deployment(namespace: &str, name: &str, replicas: usize, millicpu: usize)
             }},
         },
         "status": {"observedGeneration": 1, "replicas": replicas, "readyReplicas": replicas, "availableReplicas": replicas},
-    })
+    }))
 }
 
 pub fn millicpu_of(deployment: &Value) -> usize {

@@ -1,12 +1,13 @@
 //! What Kubernetes does without Berth: the problems that the other tests show solved.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::fixtures::{add_local_volumes, plain, preferred, required, scoped};
-use crate::harness::{Cluster, Workload, wait_until};
+use crate::harness::{Cluster, wait_until};
+use crate::objects::{Edit, daemon_set_named, job, stateful_set_named};
 
 /// Three nodes that run this workload in full.
-fn running(workload: &Workload) -> Cluster {
+fn running(workload: &Value) -> Cluster {
     let cluster = Cluster::without_berth();
     cluster.add_nodes(3);
     cluster.apply(workload).ok();
@@ -68,11 +69,9 @@ fn pods_scoped_to_their_revision_do_not_repel_the_next_one() {
 
 #[test]
 fn the_control_plane_runs_every_kind_after_its_api_server_restarts() {
-    let cluster = running(&Workload::stateful_set("db", 2));
+    let cluster = running(&stateful_set_named("db", 2));
     cluster.plane.restart_api_server();
-    for workload in
-        [Workload::stateful_set("db", 3).image("app:2"), Workload::daemon_set("agent"), Workload::job("once", 2)]
-    {
+    for workload in [stateful_set_named("db", 3).image("app:2"), daemon_set_named("agent"), job("once", 2)] {
         cluster.apply(&workload).ok();
     }
     cluster.pods().all_run(3 + 3 + 2);
@@ -85,7 +84,7 @@ fn a_pod_refused_before_its_claim_exists_runs_once_it_does() {
     cluster.add_nodes(1);
     let spec = add_local_volumes(&cluster, &["n0"]);
     let volumes = json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]});
-    cluster.apply(&plain(1).request("cpu", "3").pod_spec(volumes)).ok();
+    cluster.apply(&plain(1).request("cpu", "3").pod(volumes)).ok();
     cluster.pods().are(0, 1);
 
     let metadata = json!({"name": "data", "namespace": cluster.namespace});

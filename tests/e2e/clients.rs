@@ -6,7 +6,8 @@ use crate::fixtures::{
     POOL_A, POOL_B, add_spare_nodes, assert_no_duplicates, assert_no_rollout, pinned_to_a, placement_fields, plain,
     pod_spec, preferred, relaxing, required, required_keys, restart, template, toleration_keys, web,
 };
-use crate::harness::{Cluster, HOSTNAME, Helm, Node, Output, Workload};
+use crate::harness::{Cluster, Helm, Output};
+use crate::objects::{Edit, HOSTNAME, daemon_set_named, expression, ready_node, stateful_set_named};
 
 /// A client that sends the whole manifest.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,8 +45,8 @@ impl Client {
 }
 
 /// It sets lists that Berth adds to, and leaves out others, so that clients wipe some entries and keep some.
-fn manifest(image: &str) -> Workload {
-    required(5).image(image).pod_spec(json!({"tolerations": [{"key": "own", "operator": "Exists"}]}))
+fn manifest(image: &str) -> Value {
+    required(5).image(image).pod(json!({"tolerations": [{"key": "own", "operator": "Exists"}]}))
 }
 
 /// Five relaxed replicas on three nodes, with entries of Berth's in every list.
@@ -259,7 +260,7 @@ fn an_entry_that_the_author_adopts_outlives_the_policy() {
         cluster.enter_new_namespace();
         cluster.policy("tolerations", "spot=true:NoSchedule");
         client.deliver(&cluster, &plain(2)).ok();
-        let adopting = plain(2).pod_spec(json!({"tolerations": [pod_spec(&web(&cluster))["tolerations"][0]]}));
+        let adopting = plain(2).pod(json!({"tolerations": [pod_spec(&web(&cluster))["tolerations"][0]]}));
         cluster.pods();
         client.deliver(&cluster, &adopting).ok();
         cluster.policy("tolerations", "");
@@ -326,14 +327,14 @@ fn a_rule_that_the_author_softens_as_berth_did_stays() {
 #[test]
 fn enforce_lets_helm_roll_back_whatever_the_kind() {
     let mut cluster = relaxing(0);
-    let kinds = [Workload::stateful_set("web", 3), Workload::daemon_set("web"), plain(3)];
+    let kinds = [stateful_set_named("web", 3), daemon_set_named("web"), plain(3)];
     for workload in kinds {
         cluster.delete_workloads();
         cluster.enter_new_namespace();
         cluster.api().delete("/api/v1/nodes");
         cluster.add_nodes(3);
         let first = workload.clone().request("cpu", "3");
-        let versions = [first.clone(), first.node_term("retired", "Exists", &[]), workload.image("app:2")];
+        let versions = [first.clone(), first.node_term(expression("retired", "Exists", &[])), workload.image("app:2")];
         for manifest in &versions {
             Client::Helm(Helm::V4).deliver(&cluster, manifest).ok();
             cluster.pods();
@@ -341,7 +342,7 @@ fn enforce_lets_helm_roll_back_whatever_the_kind() {
         cluster.policy("mode", "enforce");
         cluster.policy("prefer-nodes", "disk=ssd");
         cluster.remove_node("n2");
-        cluster.add_node(Node::new("small").allocatable("cpu", "1"));
+        cluster.add_node(ready_node("small").allocatable(json!({"cpu": "1"})));
         for revision in [1, 2] {
             cluster.helm(Helm::V4, &format!("rollback web {revision}")).ok();
             cluster.pods();

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::fixtures::{pinned_to_a, placement_fields, plain, relaxing, required};
-use crate::harness::{Cluster, HOSTNAME, Node, Output, Workload, ZONE, items};
+use crate::harness::{Cluster, Output, items};
+use crate::objects::{Edit, HOSTNAME, ZONE, deployment_named, ready_node, stateful_set_named};
 
 fn check(cluster: &Cluster, source: &str, manifest: &Value) -> Output {
     cluster.cli(&format!("check -n {} -o json -f -{source}", cluster.namespace), &manifest.to_string())
@@ -13,24 +14,24 @@ fn check(cluster: &Cluster, source: &str, manifest: &Value) -> Output {
 fn busy_cluster() -> Cluster {
     let cluster = relaxing(0);
     for (name, zone) in [("n0", "east"), ("n1", "east"), ("n2", "west")] {
-        cluster.add_node(Node::new(name).label(ZONE, zone));
+        cluster.add_node(ready_node(name).label(ZONE, zone));
     }
-    cluster.add_node(Node::new("tainted").label(ZONE, "west").taint("dedicated", "db", "NoSchedule"));
+    cluster.add_node(ready_node("tainted").label(ZONE, "west").taint("dedicated", "db", "NoSchedule"));
     cluster.policy("tolerations", "spot");
     cluster.policy("node-selector", "!retired");
     let container = json!({"name": "app", "image": "app:1", "env": [{"name": "PASSWORD", "value": "swordfish"}]});
-    cluster.apply(&required(3).pod_spec(json!({"containers": [container]})).request("cpu", "1")).ok();
+    cluster.apply(&required(3).pod(json!({"containers": [container]})).request("cpu", "1")).ok();
     cluster.pods().all_run(3);
     cluster
 }
 
 /// Manifests for [`busy_cluster`], each with its verdict.
-fn manifests() -> [(Workload, &'static str); 6] {
+fn manifests() -> [(Value, &'static str); 6] {
     [
-        (Workload::deployment("routine", 2).request("cpu", "10m"), "fits"),
-        (Workload::deployment("relaxed", 3).apart(HOSTNAME).apart(ZONE), "fits"),
-        (Workload::deployment("large", 4).request("cpu", "2"), "does-not-fit"),
-        (Workload::stateful_set("db", 4).apart(HOSTNAME), "fits"),
+        (deployment_named("routine", 2).request("cpu", "10m"), "fits"),
+        (deployment_named("relaxed", 3).apart(HOSTNAME).apart(ZONE), "fits"),
+        (deployment_named("large", 4).request("cpu", "2"), "does-not-fit"),
+        (stateful_set_named("db", 4).apart(HOSTNAME), "fits"),
         (required(5).image("app:2"), "fits"),
         (required(3).request("cpu", "3500m"), "does-not-fit"),
     ]
@@ -96,7 +97,7 @@ fn check_foretells_the_scheduler_without_berth_installed() {
 fn a_dry_run_of_an_annotation_says_which_workloads_would_stop_fitting() {
     let cluster = pinned_to_a();
     cluster.apply(&plain(2)).ok();
-    cluster.apply(&Workload::deployment("apart", 2).apart(HOSTNAME).max_unavailable(1)).ok();
+    cluster.apply(&deployment_named("apart", 2).apart(HOSTNAME).max_unavailable(1)).ok();
     cluster.pods().all_run(4);
     let annotate = format!("annotate namespace {} berth.dev/node-selector={HOSTNAME}=b0", cluster.namespace);
     let preview = cluster.kubectl(&format!("{annotate} --overwrite --dry-run=server"));

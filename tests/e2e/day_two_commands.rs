@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use crate::fixtures::{add_spare_nodes, placement_fields, record, relaxing, required, web};
-use crate::harness::{Cluster, HOSTNAME, Workload, wait_until};
+use crate::harness::{Cluster, wait_until};
+use crate::objects::{Edit, HOSTNAME, cron_job, job, stateful_set_named};
 
 #[test]
 fn audit_says_when_a_relaxed_rule_could_return() {
@@ -52,8 +53,7 @@ fn audit_sees_that_a_recreate_has_frozen_and_the_former_count_thaws_it() {
 fn revert_works_after_an_uninstall_and_leaves_no_conflict() {
     let mut cluster = relaxing(3);
     cluster.policy("tolerations", "spot");
-    let (database, nightly, job) =
-        (Workload::stateful_set("db", 1), Workload::cron_job("nightly", 1), Workload::job("once", 1));
+    let (database, nightly, job) = (stateful_set_named("db", 1), cron_job("nightly", 1), job("once", 1));
     for manifest in [&required(1), &database, &nightly, &job] {
         cluster.submit("apply --server-side", manifest).ok();
     }

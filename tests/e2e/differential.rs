@@ -4,8 +4,6 @@
 
 #[path = "../evaluator/draw.rs"]
 mod draw;
-#[path = "../objects/mod.rs"]
-mod objects;
 
 mod case;
 mod rest;
@@ -21,6 +19,7 @@ use self::draw::Draw;
 use self::scenario::Scenario;
 use self::stage::Stage;
 use crate::harness::Cluster;
+use crate::objects;
 
 /// Making nodes and their pods costs more than a case does, so several workloads take turns on them.
 const SCENARIOS_PER_CLUSTER: usize = 6;

@@ -8,7 +8,8 @@ use berth::model::pod::WirePod;
 use berth::model::workload::rules::{PREFERRED, REQUIRED};
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, HOSTNAME, Workload, ZONE, items, path_of, wait_until};
+use crate::harness::{Cluster, items, path_of, wait_until};
+use crate::objects::{Edit, HOSTNAME, ZONE, bare_pod};
 
 const EMPTY_ON_PURPOSE: [&str; 3] = [".blank", ".namespaceSelector", ".storageClassName"];
 
@@ -112,20 +113,18 @@ fn every_field_of_a_pod_reads_the_same_from_protobuf_as_from_json() {
     let owner = api.create(&low)["metadata"]["uid"].take();
     api.create(&sandbox);
 
-    let pod = |name| Workload::pod(name).in_namespace(&cluster.namespace);
+    let pod = |name| bare_pod(name).in_namespace(&cluster.namespace);
     let owner = json!({"apiVersion": low["apiVersion"], "kind": "PriorityClass", "name": "low", "uid": owner, "controller": true});
-    let rich = pod("rich").pod_spec(rules()).pod_spec(needs()).pod_spec(volumes());
-    let rich = rich.merge(json!({"metadata": {"ownerReferences": [owner]}}));
+    let rich = pod("rich").pod(rules()).pod(needs()).pod(volumes());
+    let rich = rich.with(json!({"metadata": {"ownerReferences": [owner]}}));
     wait_until("the classes to count", || api.post(&rich, "").is_ok());
     api.patch(&(path_of(&rich) + "/status"), &status());
     let claims = json!([{"name": "gpu", "resourceClaimName": "gpu"}]);
     api.create(
-        &pod("gated")
-            .pod_spec(json!({"schedulingGates": [{"name": "a"}], "resourceClaims": claims, "hostNetwork": true})),
+        &pod("gated").pod(json!({"schedulingGates": [{"name": "a"}], "resourceClaims": claims, "hostNetwork": true})),
     );
-    let leaving = pod("leaving")
-        .pod_spec(json!({"nodeName": "n0"}))
-        .merge(json!({"metadata": {"finalizers": ["berth.dev/test"]}}));
+    let leaving =
+        pod("leaving").pod(json!({"nodeName": "n0"})).with(json!({"metadata": {"finalizers": ["berth.dev/test"]}}));
     api.create(&leaving);
     wait_until("the pod to run", || cluster.stored(&leaving)["status"]["phase"] == "Running");
     api.delete(&path_of(&leaving));
@@ -133,9 +132,9 @@ fn every_field_of_a_pod_reads_the_same_from_protobuf_as_from_json() {
     (0..70).for_each(|number| {
         drop(
             api.create(
-                &Workload::pod(&format!("plain-{number}"))
+                &bare_pod(&format!("plain-{number}"))
                     .in_namespace(&cluster.namespace)
-                    .pod_spec(json!({"schedulerName": "other"})),
+                    .pod(json!({"schedulerName": "other"})),
             ),
         )
     });

@@ -16,9 +16,8 @@ use berth::model::kind::Kind;
 use serde_json::{Value, json};
 
 use crate::fixtures::{assert_no_rollout, record, required, required_keys, web};
-use crate::harness::{
-    Api, BerthOptions, Cluster, HOSTNAME, Node, Output, Replica, Workload, items, wait_for, wait_until,
-};
+use crate::harness::{Api, BerthOptions, Cluster, Output, Replica, items, wait_for, wait_until};
+use crate::objects::{Edit, HOSTNAME, bare_pod, deployment_named, ready_node};
 use relay::Relay;
 use stream::Stream;
 use twin::Twin;
@@ -53,7 +52,7 @@ fn assert_cache_is_whole(cluster: &mut Cluster) {
         }
         wait_until("every watch to work", || replica.metric("berth_cache_age_seconds", &[]) == 0.0);
     }
-    let probe = Workload::deployment("probe", 1).pod_spec(json!({"nodeSelector": {"seen": "yes"}}));
+    let probe = deployment_named("probe", 1).pod(json!({"nodeSelector": {"seen": "yes"}}));
     for (label, fits) in [(json!("yes"), true), (Value::Null, false)] {
         api.patch("/api/v1/nodes/n0", &json!({"metadata": {"labels": {"seen": label}}}));
         wait_until("the answer to follow the label", || cluster.dry_run(&probe).ok().warnings().is_empty() == fits);
@@ -70,7 +69,7 @@ fn mebibytes(replica: &Replica, field: &str) -> f64 {
 #[test]
 fn an_api_server_restart_loses_no_write_and_no_change() {
     let mut cluster = relaxed(&BerthOptions::default());
-    cluster.add_node(Node::new("doomed").taint("doomed", "", "NoSchedule"));
+    cluster.add_node(ready_node("doomed").taint("doomed", "", "NoSchedule"));
     let (twin, stream) = (Twin::start(&cluster.plane.kubeconfig), Stream::start(&cluster));
     stream.paused(|| {
         // Frozen, Berth misses a deletion that only a relist can show it.
@@ -90,8 +89,8 @@ fn an_api_server_restart_loses_no_write_and_no_change() {
 fn expired_watches_lose_nothing_and_memory_stays_flat_over_twenty_relists() {
     let mut cluster = relaxed(&BerthOptions::default());
     for index in 0..600 {
-        let pod = Workload::pod(&format!("filler-{index}")).in_namespace(&cluster.namespace);
-        cluster.api().create(&pod.pod_spec(json!({"schedulingGates": [{"name": "example.com/never"}]})));
+        let pod = bare_pod(&format!("filler-{index}")).in_namespace(&cluster.namespace);
+        cluster.api().create(&pod.pod(json!({"schedulingGates": [{"name": "example.com/never"}]})));
     }
     // An API server that has run since the cluster began still has every event, and no watch expires.
     cluster.plane.restart_api_server();
@@ -153,11 +152,11 @@ fn with_berth_killed_writes_pass_except_those_that_would_undo_its_work() {
     cluster.kubectl("set image deployment/web app=app:2").ok();
     cluster.pods().all_run(6);
     assert!(record(&web(&cluster)).is_some());
-    assert!(record(&cluster.dry_run(&Workload::deployment("new", 1)).ok().json()).is_none());
+    assert!(record(&cluster.dry_run(&deployment_named("new", 1)).ok().json()).is_none());
 
     cluster.kubectl(&format!("label namespace {} berth.dev/strict=true", cluster.namespace)).ok();
-    wait_until("the label to count", || !cluster.dry_run(&Workload::pod("bare")).stderr.is_empty());
-    unreachable("strict", cluster.apply(&Workload::pod("bare")));
+    wait_until("the label to count", || !cluster.dry_run(&bare_pod("bare")).stderr.is_empty());
+    unreachable("strict", cluster.apply(&bare_pod("bare")));
 
     cluster.berth().restart();
     assert_cache_is_whole(&mut cluster);
@@ -201,7 +200,7 @@ fn two_replicas_keep_to_one_limit_of_repairs_at_once() {
     cluster.policy("relax", "anti-affinity");
     cluster.policy("repair", "1s");
     // A rollout of these does not end until the wait is taken away.
-    let slow = ["a", "b"].map(|name| Workload::deployment(name, 3).apart(HOSTNAME));
+    let slow = ["a", "b"].map(|name| deployment_named(name, 3).apart(HOSTNAME));
     for workload in &slow {
         cluster.apply(&workload.clone().spec(json!({"minReadySeconds": 500}))).ok();
     }

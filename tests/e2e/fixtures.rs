@@ -1,33 +1,14 @@
-//! The workloads, clusters and readings that several tests share.
+//! The clusters and readings that several tests share.
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, HOSTNAME, Node, Output, Workload, items, self_term, wait_for};
+use crate::harness::{Cluster, Output, items, wait_for};
+pub use crate::objects::web::{plain, preferred, required, scoped};
+use crate::objects::{Edit, HOSTNAME, claim, global, reachable_from, ready_node, storage_class, volume};
 
 pub const RECORD: &str = "berth.dev/applied";
 pub const POOL_A: &[&str] = &["a0", "a1"];
 pub const POOL_B: &[&str] = &["b0", "b1"];
-
-/// The Deployment `web`, with no rules.
-pub fn plain(replicas: u32) -> Workload {
-    Workload::deployment("web", replicas)
-}
-
-/// `web`, one replica a node.
-pub fn required(replicas: u32) -> Workload {
-    plain(replicas).apart(HOSTNAME)
-}
-
-pub fn preferred(replicas: u32) -> Workload {
-    plain(replicas).preferably_apart(HOSTNAME)
-}
-
-/// `web`, one replica of each revision a node.
-pub fn scoped(replicas: u32) -> Workload {
-    let mut term = self_term("web", HOSTNAME);
-    term["matchLabelKeys"] = json!(["pod-template-hash"]);
-    plain(replicas).require("podAntiAffinity", term)
-}
 
 /// Berth, plain nodes, and a namespace with one annotation.
 pub fn cluster_of(nodes: usize, key: &str, value: &str) -> Cluster {
@@ -46,50 +27,36 @@ pub fn relaxing(nodes: usize) -> Cluster {
 pub fn pinned_to_a() -> Cluster {
     let cluster = cluster_of(0, "node-selector", "pool=a");
     for name in POOL_A.iter().chain(POOL_B) {
-        cluster.add_node(Node::new(name).label("pool", &name[..1]));
+        cluster.add_node(ready_node(name).label("pool", &name[..1]));
     }
     cluster
 }
 
 pub fn add_spare_nodes(cluster: &Cluster, count: usize) {
-    (0..count).for_each(|index| cluster.add_node(Node::new(&format!("spare{index}"))));
+    for index in 0..count {
+        cluster.add_node(ready_node(&format!("spare{index}")));
+    }
 }
 
 /// One volume on each of these nodes, bound when a pod first needs it. Gives the spec of a claim for one.
 pub fn add_local_volumes(cluster: &Cluster, nodes: &[&str]) -> Value {
-    cluster.api().create(&json!({
-        "apiVersion": "storage.k8s.io/v1",
-        "kind": "StorageClass",
-        "metadata": {"name": "local"},
-        "provisioner": "kubernetes.io/no-provisioner",
-        "volumeBindingMode": "WaitForFirstConsumer",
-    }));
+    cluster.api().create(&storage_class("local"));
     for node in nodes {
-        let term = json!({"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [node]}]});
-        cluster.api().create(&json!({
-            "apiVersion": "v1",
-            "kind": "PersistentVolume",
-            "metadata": {"name": format!("{}-{node}", cluster.namespace)},
-            "spec": {
-                "storageClassName": "local",
-                "accessModes": ["ReadWriteOnce"],
-                "capacity": {"storage": "1Gi"},
-                "local": {"path": "/data"},
-                "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
-            },
-        }));
+        let local = volume(&format!("{}-{node}", cluster.namespace), "local")
+            .spec(json!({"hostPath": null, "local": {"path": "/data"}}))
+            .spec(reachable_from(HOSTNAME, node));
+        cluster.api().create(&local);
     }
-    json!({"storageClassName": "local", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}})
+    claim("data", "local")["spec"].take()
 }
 
 /// Gives the workload a controller, as an operator would.
-pub fn operator_owned(cluster: &Cluster, workload: Workload) -> Workload {
-    let metadata = json!({"name": "operator", "namespace": cluster.namespace});
-    let owner = cluster.api().create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
+pub fn operator_owned(cluster: &Cluster, workload: Value) -> Value {
+    let owner = cluster.api().create(&global("v1", "ConfigMap", "operator").in_namespace(&cluster.namespace));
     let uid = &owner["metadata"]["uid"];
     let reference =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "operator", "uid": uid, "controller": true});
-    workload.merge(json!({"metadata": {"ownerReferences": [reference]}}))
+    workload.with(json!({"metadata": {"ownerReferences": [reference]}}))
 }
 
 /// `kubectl rollout restart` of `web`, which kubectl refuses twice in one second.

@@ -5,6 +5,8 @@
 
 mod fixtures;
 mod harness;
+#[path = "../objects/mod.rs"]
+mod objects;
 mod other_webhook;
 
 mod baseline;

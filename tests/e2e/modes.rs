@@ -6,7 +6,8 @@ use crate::fixtures::{
     cluster_of, pinned_to_a, placement_fields, plain, record, relaxing, required, required_keys, restart, template,
     toleration_keys, web,
 };
-use crate::harness::{Cluster, HOSTNAME, Workload};
+use crate::harness::Cluster;
+use crate::objects::{Edit, HOSTNAME, deployment_named};
 
 /// <https://github.com/argoproj/argo-cd/issues/17572>
 #[test]
@@ -64,7 +65,7 @@ fn a_taint_or_a_cordon_changes_the_next_answer() {
 #[test]
 fn other_namespaces_pods_take_room_but_are_not_named() {
     let mut cluster = cluster_of(2, "mode", "off");
-    cluster.apply(&Workload::deployment("neighbour", 2).request("memory", "10Gi")).ok();
+    cluster.apply(&deployment_named("neighbour", 2).request("memory", "10Gi")).ok();
     cluster.pods().all_run(2);
     cluster.enter_new_namespace();
     cluster.policy("mode", "mutate");
@@ -120,7 +121,7 @@ fn what_cannot_be_known_is_injected_but_neither_denied_nor_relaxed() {
     let cluster = relaxing(3);
     cluster.policy("tolerations", "spot");
     cluster.policy("mode", "enforce");
-    let workload = required(5).pod_spec(json!({"schedulerName": "custom"}));
+    let workload = required(5).pod(json!({"schedulerName": "custom"}));
     let stored = cluster.dry_run(&workload).warns(&["custom"]).json();
     assert_eq!(required_keys(&stored), [HOSTNAME]);
     assert_eq!(toleration_keys(&stored), ["spot"]);
@@ -129,11 +130,11 @@ fn what_cannot_be_known_is_injected_but_neither_denied_nor_relaxed() {
 #[test]
 fn replicas_that_fit_by_preemption_are_admitted() {
     let cluster = cluster_of(2, "mode", "enforce");
-    cluster.apply(&Workload::deployment("filler", 2).request("cpu", "3")).ok();
+    cluster.apply(&deployment_named("filler", 2).request("cpu", "3")).ok();
     cluster.pods().all_run(2);
     cluster.apply(&plain(2).request("cpu", "3")).denied(&["Insufficient cpu"]);
 
     cluster.kubectl("create priorityclass urgent --value=1000").ok();
-    cluster.apply(&plain(2).request("cpu", "3").pod_spec(json!({"priorityClassName": "urgent"}))).ok();
+    cluster.apply(&plain(2).request("cpu", "3").pod(json!({"priorityClassName": "urgent"}))).ok();
     cluster.pods().of("web").all_run(2);
 }

@@ -4,15 +4,16 @@ use serde_json::{Value, json};
 
 use crate::clients::{Client, MANIFEST_CLIENTS};
 use crate::fixtures::{assert_no_rollout, plain, relaxing, required, required_keys, template, toleration_keys, web};
-use crate::harness::{Cluster, HOSTNAME, Helm, Output, Workload};
+use crate::harness::{Cluster, Helm, Output};
+use crate::objects::{Edit, HOSTNAME, expression, term};
 
 /// Berth relaxes two of its rules, and adds to every list that it sets.
-fn manifest() -> Workload {
+fn manifest() -> Value {
     let mut constraint = plain(0).spread(HOSTNAME)["spec"]["template"]["spec"]["topologySpreadConstraints"][0].clone();
     constraint["minDomains"] = json!(5);
     let spec =
         json!({"tolerations": [{"key": "own", "operator": "Exists"}], "topologySpreadConstraints": [constraint]});
-    required(4).node_term("retired", "DoesNotExist", &[]).pod_spec(spec)
+    required(4).node_term(expression("retired", "DoesNotExist", &[])).pod(spec)
 }
 
 #[track_caller]
@@ -57,7 +58,7 @@ fn only_undoing_is_refused() {
             Client::Helm(_) => continue,
         };
         for change in &changes {
-            cluster.submit(&format!("{verb} --dry-run=server"), &manifest().pod_spec(change.clone())).ok();
+            cluster.submit(&format!("{verb} --dry-run=server"), &manifest().pod(change.clone())).ok();
         }
     }
 }
@@ -85,7 +86,7 @@ fn helm_upgrades_and_rolls_back_and_berth_mends_it_afterwards() {
 
 /// As the first release stored `required(2)` under `berth.dev/relax=anti-affinity`: scoped, and without marks.
 fn store_without_marks(cluster: &Cluster) {
-    let term = crate::harness::self_term("web", HOSTNAME);
+    let term = term("web", HOSTNAME);
     let mut scoped = term.clone();
     scoped["matchLabelKeys"] = json!(["pod-template-hash"]);
     let preference = json!({"podAffinityTerm": term, "weight": 100});

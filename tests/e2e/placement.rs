@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use crate::fixtures::{
     POOL_A, assert_no_duplicates, cluster_of, pinned_to_a, plain, pod_spec, relaxing, required, toleration_keys, web,
 };
-use crate::harness::{BerthOptions, Cluster, HOSTNAME, Node, Workload, self_term};
+use crate::harness::{BerthOptions, Cluster};
+use crate::objects::{Edit, HOSTNAME, deployment_named, expression, ready_node, term};
 use crate::other_webhook::OtherWebhook;
 
 #[test]
@@ -13,13 +14,13 @@ fn a_pin_holds_even_when_the_authors_terms_name_other_nodes() {
     let cluster = cluster_of(0, "node-selector", "language=csharp");
     cluster.policy("tolerations", "language=csharp:NoExecute");
     for name in ["csharp0", "csharp1"] {
-        cluster.add_node(Node::new(name).label("language", "csharp").taint("language", "csharp", "NoExecute"));
+        cluster.add_node(ready_node(name).label("language", "csharp").taint("language", "csharp", "NoExecute"));
     }
-    cluster.add_node(Node::new("java").label("language", "java"));
-    cluster.add_node(Node::new("plain"));
+    cluster.add_node(ready_node("java").label("language", "java"));
+    cluster.add_node(ready_node("plain"));
     cluster.apply(&plain(6)).quiet();
-    let terms = Workload::deployment("terms", 6).node_term("language", "In", &["java", "csharp"]);
-    cluster.apply(&terms.node_term(HOSTNAME, "In", &["plain"])).ok();
+    let terms = deployment_named("terms", 6).node_term(expression("language", "In", &["java", "csharp"]));
+    cluster.apply(&terms.node_term(expression(HOSTNAME, "In", &["plain"]))).ok();
     cluster.pods().all_run(12).only_on(&["csharp0", "csharp1"]);
 }
 
@@ -27,9 +28,9 @@ fn a_pin_holds_even_when_the_authors_terms_name_other_nodes() {
 #[test]
 fn a_pin_only_narrows_the_authors_nodes_and_a_contradiction_is_reported() {
     let cluster = pinned_to_a();
-    cluster.apply(&plain(4).node_term(HOSTNAME, "NotIn", &["a0"])).ok();
+    cluster.apply(&plain(4).node_term(expression(HOSTNAME, "NotIn", &["a0"]))).ok();
     cluster.pods().all_run(4).only_on(&["a1"]);
-    cluster.apply(&Workload::deployment("elsewhere", 1).node_term("pool", "In", &["b"])).warns(&["pool"]);
+    cluster.apply(&deployment_named("elsewhere", 1).node_term(expression("pool", "In", &["b"]))).warns(&["pool"]);
     cluster.pods().of("elsewhere").are(0, 1);
 }
 
@@ -55,10 +56,10 @@ fn replicas_with_no_requests_and_no_rules_are_kept_apart() {
 fn two_replicas_go_to_two_data_centres() {
     let cluster = cluster_of(0, "anti-affinity", "example.com/data-centre=required");
     for name in ["east0", "east1", "east2"] {
-        cluster.add_node(Node::new(name).label("example.com/data-centre", "east"));
+        cluster.add_node(ready_node(name).label("example.com/data-centre", "east"));
     }
     // Left to itself, the scheduler avoids this node.
-    cluster.add_node(Node::new("west").label("example.com/data-centre", "west").taint("old", "", "PreferNoSchedule"));
+    cluster.add_node(ready_node("west").label("example.com/data-centre", "west").taint("old", "", "PreferNoSchedule"));
     cluster.apply(&plain(2)).ok();
     assert_eq!(cluster.pods().all_run(2).by_node().get("west"), Some(&1));
 }
@@ -66,9 +67,9 @@ fn two_replicas_go_to_two_data_centres() {
 #[test]
 fn a_front_end_follows_its_back_end() {
     let cluster = cluster_of(4, "mode", "mutate");
-    cluster.apply(&Workload::deployment("back", 1)).ok();
+    cluster.apply(&deployment_named("back", 1)).ok();
     let back = cluster.pods().all_run(1);
-    let terms = json!({"requiredDuringSchedulingIgnoredDuringExecution": [self_term("back", HOSTNAME)]});
+    let terms = json!({"requiredDuringSchedulingIgnoredDuringExecution": [term("back", HOSTNAME)]});
     cluster.policy("affinity", &json!({"podAffinity": terms}).to_string());
     cluster.apply(&plain(3)).quiet();
     cluster.pods().all_run(4).only_on(&back.nodes());
@@ -78,7 +79,7 @@ fn a_front_end_follows_its_back_end() {
 fn preferred_nodes_are_picked_and_not_needed() {
     let cluster = cluster_of(3, "prefer-nodes", "disktype=ssd");
     for name in ["ssd0", "ssd1"] {
-        cluster.add_node(Node::new(name).label("disktype", "ssd"));
+        cluster.add_node(ready_node(name).label("disktype", "ssd"));
     }
     cluster.apply(&plain(4)).quiet();
     cluster.pods().all_run(4).only_on(&["ssd0", "ssd1"]);
@@ -91,7 +92,7 @@ fn preferred_nodes_are_picked_and_not_needed() {
 #[test]
 fn the_in_tree_plugins_annotations_work_in_an_opted_in_namespace() {
     let cluster = cluster_of(2, "mode", "mutate");
-    cluster.add_node(Node::new("batch").label("pool", "batch").taint("dedicated", "batch", "NoSchedule"));
+    cluster.add_node(ready_node("batch").label("pool", "batch").taint("dedicated", "batch", "NoSchedule"));
     let annotations = json!({
         "scheduler.alpha.kubernetes.io/node-selector": "pool=batch",
         "scheduler.alpha.kubernetes.io/defaultTolerations": r#"[{"Key": "dedicated", "Operator": "Exists"}]"#,
@@ -114,7 +115,7 @@ fn a_second_call_and_a_covering_toleration_add_no_duplicates() {
         ("relax", "anti-affinity"),
     ];
     policy.iter().for_each(|(key, value)| cluster.policy(key, value));
-    let workload = plain(3).pod_spec(json!({"tolerations": [{"key": "spot", "operator": "Exists"}]}));
+    let workload = plain(3).pod(json!({"tolerations": [{"key": "spot", "operator": "Exists"}]}));
     let called_once = cluster.dry_run(&workload).ok().json();
 
     let label = json!([{"op": "add", "path": "/metadata/labels", "value": {"seen": "yes"}}]);
@@ -132,9 +133,9 @@ fn a_second_call_and_a_covering_toleration_add_no_duplicates() {
 #[test]
 fn every_other_field_survives_even_inside_a_moved_term() {
     let mut cluster = relaxing(2);
-    let mut term = self_term("web", HOSTNAME);
+    let mut term = term("web", HOSTNAME);
     term["namespaces"] = json!([cluster.namespace]);
-    let workload = plain(3).require("podAntiAffinity", term.clone()).pod_spec(json!({
+    let workload = plain(3).avoids(term.clone()).pod(json!({
         "initContainers": [{"name": "sidecar", "image": "sidecar:1", "restartPolicy": "Always"}],
         "securityContext": {"supplementalGroupsPolicy": "Strict"},
         "hostUsers": false,
@@ -156,7 +157,7 @@ fn every_other_field_survives_even_inside_a_moved_term() {
 fn an_annotation_cannot_grant_the_control_plane_or_every_taint() {
     let mut cluster = Cluster::without_berth();
     cluster.add_nodes(1);
-    cluster.add_node(Node::new("control").taint("node-role.kubernetes.io/control-plane", "", "NoSchedule"));
+    cluster.add_node(ready_node("control").taint("node-role.kubernetes.io/control-plane", "", "NoSchedule"));
     // Stored before Berth is there to refuse them.
     let namespaces = ["node-role.kubernetes.io/control-plane:NoSchedule", r#"[{"operator": "Exists"}]"#].map(|grant| {
         cluster.policy("tolerations", grant);
@@ -173,8 +174,8 @@ fn an_annotation_cannot_grant_the_control_plane_or_every_taint() {
 #[test]
 fn the_server_can_list_the_tolerations_that_may_be_granted() {
     let mut cluster = Cluster::without_berth();
-    cluster.add_node(Node::new("batch").taint("dedicated", "batch", "NoSchedule"));
-    cluster.add_node(Node::new("gpu").taint("gpu", "", "NoSchedule"));
+    cluster.add_node(ready_node("batch").taint("dedicated", "batch", "NoSchedule"));
+    cluster.add_node(ready_node("gpu").taint("gpu", "", "NoSchedule"));
     cluster.policy("tolerations", "gpu:NoSchedule");
     let beyond = cluster.enter_new_namespace();
     let config = json!({"grantableTolerations": [{"key": "dedicated", "operator": "Exists"}]});

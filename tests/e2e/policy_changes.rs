@@ -5,13 +5,14 @@ use serde_json::Value;
 use crate::fixtures::{
     POOL_A, POOL_B, assert_no_rollout, pinned_to_a, placement_fields, plain, record, relaxing, required, restart, web,
 };
-use crate::harness::{BerthOptions, Cluster, Workload};
+use crate::harness::{BerthOptions, Cluster};
+use crate::objects::{Edit, deployment_named, expression};
 
 /// <https://github.com/kyverno/kyverno/issues/4968>
 #[test]
 fn moving_from_one_pool_to_another_replaces_the_pin_at_the_next_rollout() {
     let cluster = pinned_to_a();
-    let manifest = plain(4).node_term("pool", "Exists", &[]);
+    let manifest = plain(4).node_term(expression("pool", "Exists", &[]));
     cluster.apply(&manifest).ok();
     cluster.policy("node-selector", "pool=b");
     assert_no_rollout(&cluster, || cluster.apply(&manifest).ok());
@@ -66,7 +67,7 @@ fn mode(cluster: &Cluster) -> Value {
 fn revert_lists_first_and_spares_a_rollout_that_would_stall() {
     let mut cluster = relaxing(3);
     cluster.policy("tolerations", "spot");
-    let api = Workload::deployment("api", 2);
+    let api = deployment_named("api", 2);
     cluster.apply(&api).ok();
     cluster.apply(&required(3)).ok();
     cluster.pods().all_run(5);

@@ -6,7 +6,8 @@ use crate::fixtures::{
     POOL_A, POOL_B, RECORD, add_spare_nodes, assert_no_duplicates, assert_no_rollout, pinned_to_a, plain, pod_spec,
     record, relaxing, required, required_keys, restart, toleration_keys, web,
 };
-use crate::harness::{BerthOptions, Cluster, HOSTNAME};
+use crate::harness::{BerthOptions, Cluster};
+use crate::objects::{Edit, HOSTNAME};
 
 fn set_record(cluster: &Cluster, value: &Value) {
     let path = format!("/apis/apps/v1/namespaces/{}/deployments/web", cluster.namespace);

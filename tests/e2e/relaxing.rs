@@ -5,7 +5,8 @@ use serde_json::json;
 use crate::fixtures::{
     POOL_A, cluster_of, pinned_to_a, plain, pod_spec, relaxing, required, required_keys, restart, web,
 };
-use crate::harness::{HOSTNAME, Node, Workload, ZONE, items, self_term};
+use crate::harness::items;
+use crate::objects::{Edit, HOSTNAME, ZONE, deployment_named, expression, ready_node, term};
 
 #[test]
 fn nine_replicas_run_evenly_on_three_nodes_and_kubectl_says_why() {
@@ -25,7 +26,7 @@ fn a_rule_that_fits_stays_required() {
 #[test]
 fn a_tainted_node_does_not_count_as_room() {
     let cluster = relaxing(3);
-    cluster.add_node(Node::new("tainted").taint("dedicated", "db", "NoSchedule"));
+    cluster.add_node(ready_node("tainted").taint("dedicated", "db", "NoSchedule"));
     cluster.apply(&required(4)).warns(&["3 nodes", "preferred"]);
     assert_eq!(cluster.pods().all_run(4).nodes(), ["n0", "n1", "n2"]);
 }
@@ -33,7 +34,7 @@ fn a_tainted_node_does_not_count_as_room() {
 #[test]
 fn nothing_bends_when_a_node_selector_is_what_blocks() {
     let cluster = cluster_of(3, "relax", "anti-affinity,node-affinity");
-    let workload = required(5).pod_spec(json!({"nodeSelector": {"disktype": "ssd"}}));
+    let workload = required(5).pod(json!({"nodeSelector": {"disktype": "ssd"}}));
     cluster.apply(&workload).warns(&["3 node(s) didn't match Pod's node affinity/selector"]);
     cluster.pods().are(0, 5);
     assert_eq!(required_keys(&web(&cluster)), [HOSTNAME]);
@@ -43,7 +44,7 @@ fn nothing_bends_when_a_node_selector_is_what_blocks() {
 fn only_the_term_that_blocks_bends() {
     let cluster = relaxing(0);
     for index in 0..6 {
-        cluster.add_node(Node::new(&format!("n{index}")).label(ZONE, &format!("z{}", index % 3)));
+        cluster.add_node(ready_node(&format!("n{index}")).label(ZONE, &format!("z{}", index % 3)));
     }
     cluster.apply(&required(5).apart(ZONE)).warns(&[ZONE, "preferred"]);
     assert_eq!(cluster.pods().all_run(5).shape(), [1; 5]);
@@ -63,7 +64,7 @@ fn anti_affinity_can_become_a_hard_spread_unless_a_full_node_would_cap_the_other
     cluster.enter_new_namespace();
     cluster.policy("relax", "anti-affinity");
     cluster.policy("relax-to", "spread");
-    cluster.add_node(Node::new("small").allocatable("pods", "1"));
+    cluster.add_node(ready_node("small").allocatable(json!({"pods": "1"})));
     cluster.apply(&required(9)).warns(&["preferred"]);
     cluster.pods().all_run(9);
 }
@@ -72,7 +73,7 @@ fn anti_affinity_can_become_a_hard_spread_unless_a_full_node_would_cap_the_other
 #[test]
 fn a_spread_that_counts_a_tainted_node_is_foreseen_relaxed_or_avoided() {
     let mut cluster = cluster_of(3, "mode", "mutate");
-    cluster.add_node(Node::new("control").taint("node-role.kubernetes.io/control-plane", "", "NoSchedule"));
+    cluster.add_node(ready_node("control").taint("node-role.kubernetes.io/control-plane", "", "NoSchedule"));
     cluster.apply(&plain(7).spread(HOSTNAME)).warns(&["3 of 7"]);
     cluster.pods().are(3, 4);
 
@@ -90,9 +91,9 @@ fn a_spread_that_counts_a_tainted_node_is_foreseen_relaxed_or_avoided() {
 #[test]
 fn anti_affinity_to_other_workloads_bends_only_by_its_own_name() {
     let cluster = relaxing(2);
-    cluster.apply(&Workload::deployment("db", 2).apart(HOSTNAME).annotation("berth.dev/relax", "none")).ok();
+    cluster.apply(&deployment_named("db", 2).apart(HOSTNAME).annotation("berth.dev/relax", "none")).ok();
     cluster.pods().all_run(2);
-    let workload = plain(2).require("podAntiAffinity", self_term("db", HOSTNAME));
+    let workload = plain(2).avoids(term("db", HOSTNAME));
     cluster.apply(&workload).warns(&["anti-affinity"]);
     cluster.pods().of("web").are(0, 2);
 
@@ -105,7 +106,7 @@ fn anti_affinity_to_other_workloads_bends_only_by_its_own_name() {
 fn the_authors_node_and_pod_affinity_bend_but_the_pin_does_not() {
     let cluster = pinned_to_a();
     cluster.policy("relax", "node-affinity,pod-affinity");
-    let workload = plain(4).node_term("pool", "In", &["b"]).require("podAffinity", self_term("absent", HOSTNAME));
+    let workload = plain(4).node_term(expression("pool", "In", &["b"])).follows(term("absent", HOSTNAME));
     cluster.apply(&workload).warns(&["preferred"]);
     cluster.pods().all_run(4).only_on(POOL_A);
 }

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::fixtures::{add_spare_nodes, assert_no_rollout, required, required_keys, template, web};
-use crate::harness::{BerthOptions, Cluster, HOSTNAME, Node, Workload, wait_for};
+use crate::harness::{BerthOptions, Cluster, wait_for};
+use crate::objects::{Edit, HOSTNAME, ready_node, stateful_set_named};
 
 fn repairing() -> Cluster {
     let cluster = Cluster::with_berth_options(&BerthOptions { replicas: 2, repair: true, ..BerthOptions::default() });
@@ -18,7 +19,7 @@ fn opt_in(cluster: &Cluster) {
 }
 
 /// What Berth's Events about a workload say.
-fn events(cluster: &Cluster, workload: &Workload) -> Vec<String> {
+fn events(cluster: &Cluster, workload: &Value) -> Vec<String> {
     let all = cluster.api().list(&format!("/apis/events.k8s.io/v1/namespaces/{}/events", cluster.namespace));
     let is_berths = |event: &&Value| event["reportingController"].as_str().is_some_and(|name| name.contains("berth"));
     let own = all.iter().filter(is_berths).filter(|event| event["regarding"]["name"] == workload.name());
@@ -26,7 +27,7 @@ fn events(cluster: &Cluster, workload: &Workload) -> Vec<String> {
 }
 
 /// Leaves the pending pods alone meanwhile, since replacing them would restart Berth's clock.
-fn wait_for_repair(cluster: &Cluster, workload: &Workload) {
+fn wait_for_repair(cluster: &Cluster, workload: &Value) {
     wait_for("a repair and its Event", || {
         let stored = cluster.stored(workload);
         let is_relaxed = required_keys(&stored).is_empty() && !template(&stored).to_string().contains("DoNotSchedule");
@@ -95,11 +96,10 @@ fn nothing_is_repaired_unasked_too_early_or_in_vain() {
 fn a_parallel_stateful_set_is_repaired_and_an_ordered_one_only_gets_advice() {
     let mut cluster = repairing();
     // The tainted node's empty domain caps the others at one pod each. Unlike anti-affinity, old pods do not enforce that.
-    cluster.add_node(Node::new("tainted").taint("dedicated", "db", "NoSchedule"));
+    cluster.add_node(ready_node("tainted").taint("dedicated", "db", "NoSchedule"));
     cluster.policy("relax", "spread");
-    let ordered = Workload::stateful_set("ordered", 3).spread(HOSTNAME);
-    let parallel =
-        Workload::stateful_set("parallel", 3).spread(HOSTNAME).spec(json!({"podManagementPolicy": "Parallel"}));
+    let ordered = stateful_set_named("ordered", 3).spread(HOSTNAME);
+    let parallel = stateful_set_named("parallel", 3).spread(HOSTNAME).spec(json!({"podManagementPolicy": "Parallel"}));
     cluster.apply(&ordered).ok();
     cluster.apply(&parallel).ok();
     cluster.pods().all_run(6);

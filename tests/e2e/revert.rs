@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use crate::fixtures::{RECORD, cluster_of, operator_owned, placement_fields, plain, record, required, restart, web};
-use crate::harness::{Cluster, Output, Workload, wait_until};
+use crate::harness::{Cluster, Output, wait_until};
+use crate::objects::{Edit, deployment_named};
 
 fn revert(cluster: &Cluster, flags: &str) -> Output {
     cluster.cli(format!("revert -n {} --yes {flags}", cluster.namespace).trim_end(), "")
@@ -28,7 +29,7 @@ fn it_works_in_the_same_second_as_a_restart() {
 fn a_damaged_record_leaves_the_marks_to_go_by() {
     let mut cluster = cluster_of(3, "tolerations", "spot");
     cluster.policy("relax", "anti-affinity");
-    let selecting = Workload::deployment("selecting", 0).pod_spec(json!({"nodeSelector": {"pool": "a"}}));
+    let selecting = deployment_named("selecting", 0).pod(json!({"nodeSelector": {"pool": "a"}}));
     cluster.apply(&required(2)).ok();
     cluster.apply(&selecting).ok();
     cluster.uninstall_berth();
@@ -56,9 +57,7 @@ fn what_it_may_not_list_or_cannot_change_remains() {
     let output = revert(&cluster, &format!("--kubeconfig {}", kubeconfig.display())).exits(1);
     assert!(output.stdout.contains("may not list deployments"), "{output:#?}");
 
-    cluster
-        .apply(&operator_owned(&cluster, Workload::deployment("owned", 0).annotation(RECORD, "{\"version\":1}")))
-        .ok();
+    cluster.apply(&operator_owned(&cluster, deployment_named("owned", 0).annotation(RECORD, "{\"version\":1}"))).ok();
     let output = revert(&cluster, "").exits(1);
     assert!(output.stdout.contains("belongs to"), "{output:#?}");
     assert_eq!(record(&web(&cluster)), None);

@@ -1,14 +1,15 @@
 //! Updates that old pods would stall: they complete, or the warning names a remedy that works.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::fixtures::{
     add_spare_nodes, cluster_of, placement_fields, plain, preferred, relaxing, required, required_keys, scoped, web,
 };
-use crate::harness::{Cluster, HOSTNAME, Output, Workload};
+use crate::harness::{Cluster, Output};
+use crate::objects::{Edit, HOSTNAME, expression};
 
 /// What runs on three nodes, and an update that stalls there without Berth.
-fn stalling_updates() -> [(Workload, Workload); 6] {
+fn stalling_updates() -> [(Value, Value); 6] {
     [
         (required(3), required(3).image("app:2")),
         (required(3), preferred(3)),
@@ -19,13 +20,13 @@ fn stalling_updates() -> [(Workload, Workload); 6] {
     ]
 }
 
-fn replicas(workload: &Workload) -> usize {
+fn replicas(workload: &Value) -> usize {
     workload["spec"]["replicas"].as_u64().unwrap() as usize
 }
 
 /// The update with the strategy that the warnings recommend.
 #[track_caller]
-fn with_remedy(update: Workload, output: &Output) -> Workload {
+fn with_remedy(update: Value, output: &Output) -> Value {
     let advice = output.warnings().join("\n");
     let number = advice.split("maxUnavailable").skip(1).find_map(|rest| {
         let words = rest.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty());
@@ -39,7 +40,7 @@ fn with_remedy(update: Workload, output: &Output) -> Workload {
 }
 
 /// Runs the workload in a new namespace that opts in only afterwards.
-fn run_before_berth(cluster: &mut Cluster, workload: &Workload, relax: &str) {
+fn run_before_berth(cluster: &mut Cluster, workload: &Value, relax: &str) {
     cluster.enter_new_namespace();
     cluster.apply(workload).quiet();
     cluster.pods().all_run(replicas(workload));
@@ -146,7 +147,7 @@ fn max_unavailable_is_not_raised_past_a_budget_or_the_last_pod() {
     cluster.apply(&required(3).image("app:2")).warns(&["stall"]);
     assert_eq!(cluster.pods().stalled().old(), 3);
 
-    let single = required(1).node_term(HOSTNAME, "In", &["n0"]);
+    let single = required(1).node_term(expression(HOSTNAME, "In", &["n0"]));
     run_before_berth(&mut cluster, &single, "max-unavailable");
     cluster.apply(&single.image("app:2")).warns(&["stall"]);
     assert_eq!(cluster.pods().stalled().old(), 1);

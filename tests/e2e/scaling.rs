@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use crate::fixtures::{assert_no_rollout, cluster_of, relaxing, required, required_keys, restart, web};
-use crate::harness::{BerthOptions, Cluster, HOSTNAME, Node, Workload};
+use crate::harness::{BerthOptions, Cluster};
+use crate::objects::{Edit, HOSTNAME, expression, ready_node, stateful_set_named};
 
 fn autoscale(cluster: &Cluster, max_replicas: u32) {
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
@@ -36,7 +37,7 @@ fn scaling_past_the_room_warns_and_is_never_denied() {
 #[test]
 fn scaling_a_stateful_set_warns_too() {
     let cluster = cluster_of(3, "mode", "enforce");
-    cluster.apply(&Workload::stateful_set("db", 2).apart(HOSTNAME)).ok();
+    cluster.apply(&stateful_set_named("db", 2).apart(HOSTNAME)).ok();
     cluster.pods().all_run(2);
     cluster.kubectl("scale statefulset/db --replicas=4").warns(&["3 of 4"]);
     cluster.pods().are(3, 1);
@@ -78,7 +79,7 @@ fn an_autoscalers_maximum_is_no_reason_to_deny_or_to_bend_node_affinity() {
     let cluster = cluster_of(3, "mode", "enforce");
     cluster.policy("relax", "node-affinity");
     autoscale(&cluster, 10);
-    cluster.apply(&required(1).node_term(HOSTNAME, "In", &["n0", "n1"])).ok();
+    cluster.apply(&required(1).node_term(expression(HOSTNAME, "In", &["n0", "n1"]))).ok();
     cluster.pods().all_run(1);
     cluster.kubectl("scale deployment/web --replicas=3").ok();
     cluster.pods().are(2, 1).only_on(&["n0", "n1"]);
@@ -100,12 +101,12 @@ fn rules_stay_hard_for_an_elastic_pool_that_can_grow_enough() {
     cluster.policy("relax", "anti-affinity");
     cluster.apply(&required(3)).warns(&["batch"]);
     cluster.pods().are(0, 3);
-    cluster.add_node(Node::new("batch0").label("pool", "batch"));
+    cluster.add_node(ready_node("batch0").label("pool", "batch"));
     cluster.apply(&required(3).image("app:2")).ok();
     assert_eq!(required_keys(&web(&cluster)), [HOSTNAME]);
 
     for name in ["batch1", "batch2"] {
-        cluster.add_node(Node::new(name).label("pool", "batch"));
+        cluster.add_node(ready_node(name).label("pool", "batch"));
     }
     assert_eq!(cluster.pods().all_run(3).nodes(), ["batch0", "batch1", "batch2"]);
 }

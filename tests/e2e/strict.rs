@@ -3,13 +3,14 @@
 use serde_json::json;
 
 use crate::fixtures::{POOL_A, POOL_B, assert_no_rollout, operator_owned, pinned_to_a, plain};
-use crate::harness::{Cluster, HOSTNAME, Workload, wait_until};
+use crate::harness::{Cluster, wait_until};
+use crate::objects::{Edit, HOSTNAME, bare_pod, expression};
 use crate::other_webhook::OtherWebhook;
 
 fn strict() -> Cluster {
     let cluster = pinned_to_a();
     cluster.kubectl(&format!("label namespace {} berth.dev/strict=true", cluster.namespace)).ok();
-    let probe = Workload::pod("probe").in_namespace(&cluster.namespace);
+    let probe = bare_pod("probe").in_namespace(&cluster.namespace);
     wait_until("the API server to see the label", || {
         cluster.api().post(&probe, "?dryRun=All").body["spec"]["affinity"].is_object()
     });
@@ -19,7 +20,7 @@ fn strict() -> Cluster {
 #[test]
 fn elsewhere_a_bare_pod_goes_round_the_pin() {
     let cluster = pinned_to_a();
-    cluster.apply(&Workload::pod("bare").node_term("pool", "In", &["b"])).quiet();
+    cluster.apply(&bare_pod("bare").node_term(expression("pool", "In", &["b"]))).quiet();
     cluster.pods().all_run(1).only_on(POOL_B);
 }
 
@@ -29,7 +30,7 @@ fn pins_and_tolerations_reach_bare_pods_and_an_operators_pods() {
     let cluster = strict();
     cluster.kubectl("taint node a0 a1 dedicated=batch:NoSchedule").ok();
     cluster.policy("tolerations", "dedicated=batch:NoSchedule");
-    cluster.apply(&Workload::pod("bare").node_term("pool", "In", &["a", "b"])).ok();
+    cluster.apply(&bare_pod("bare").node_term(expression("pool", "In", &["a", "b"]))).ok();
     cluster.apply(&operator_owned(&cluster, plain(3))).ok();
     cluster.pods().all_run(4).only_on(POOL_A);
 }
@@ -38,9 +39,9 @@ fn pins_and_tolerations_reach_bare_pods_and_an_operators_pods() {
 #[test]
 fn neither_a_node_name_nor_skipping_escapes_the_pin() {
     let cluster = strict();
-    cluster.apply(&Workload::pod("outside").pod_spec(json!({"nodeName": "b0"}))).denied(&["b0"]);
-    cluster.apply(&Workload::pod("inside").pod_spec(json!({"nodeName": "a0"}))).ok();
-    let skipping = Workload::pod("skipping").annotation("berth.dev/skip", "true");
+    cluster.apply(&bare_pod("outside").pod(json!({"nodeName": "b0"}))).denied(&["b0"]);
+    cluster.apply(&bare_pod("inside").pod(json!({"nodeName": "a0"}))).ok();
+    let skipping = bare_pod("skipping").annotation("berth.dev/skip", "true");
     cluster.kubectl("cordon a0 a1").ok();
     cluster.apply(&skipping).ok();
     cluster.pods().are(1, 1).only_on(&["a0"]);
@@ -51,7 +52,7 @@ fn a_later_webhook_cannot_take_the_pin_off() {
     let cluster = strict();
     let unpin = json!([{"op": "add", "path": "/spec/affinity", "value": {}}]);
     let _other = OtherWebhook::register(&cluster, "pods", &unpin);
-    cluster.apply(&Workload::pod("bare")).denied(&["berth.dev"]);
+    cluster.apply(&bare_pod("bare")).denied(&["berth.dev"]);
 }
 
 #[test]
@@ -65,8 +66,8 @@ fn what_the_api_server_adds_to_a_pod_is_not_held_against_it() {
     cluster.kubectl(&format!("annotate namespace {} {whitelist}", cluster.namespace)).ok();
     let scheduling = json!({"tolerations": [{"key": "sandbox", "operator": "Exists"}]});
     cluster.api().create(&json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "sandbox"}, "handler": "a", "scheduling": scheduling}));
-    let pod = Workload::pod("bare").pod_spec(json!({"runtimeClassName": "sandbox"}));
-    cluster.apply(&pod.merge(json!({"metadata": {"labels": {"tenant": "a"}}}))).ok();
+    let pod = bare_pod("bare").pod(json!({"runtimeClassName": "sandbox"}));
+    cluster.apply(&pod.with(json!({"metadata": {"labels": {"tenant": "a"}}}))).ok();
     cluster.pods().all_run(1).only_on(POOL_A);
 }
 
@@ -83,7 +84,7 @@ fn a_pod_that_carries_its_workloads_earlier_pin_has_it_replaced() {
 #[test]
 fn a_running_pod_can_still_be_edited_after_the_pin_moves() {
     let cluster = strict();
-    cluster.apply(&Workload::pod("bare")).ok();
+    cluster.apply(&bare_pod("bare")).ok();
     cluster.pods().all_run(1);
     cluster.policy("node-selector", "pool=b");
     cluster.kubectl("label pod/bare team=shop").quiet();

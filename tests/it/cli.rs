@@ -15,7 +15,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use serde_json::{Value, json};
+use serde_json::Value;
+
+use crate::objects::{Edit, deployment_named};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/cli");
 const WEB: &str = include_str!("../fixtures/cli/web.yaml");
@@ -89,13 +91,7 @@ fn assert_file(path: &Path, actual: &str) {
     assert!(expected == actual, "{} is out of date; UPDATE_GOLDEN=1 rewrites it\n{diff}", path.display());
 }
 
-/// A Deployment in shop, as JSON. `pod` is merged into its pod spec.
+/// A Deployment in shop as JSON text, with the image that those in cluster.yaml have. `pod` is merged into its pod spec.
 fn deployment(name: &str, replicas: u32, cpu: &str, pod: Value) -> String {
-    let labels = json!({"app": name});
-    let mut spec =
-        json!({"containers": [{"name": "app", "image": "example/app", "resources": {"requests": {"cpu": cpu}}}]});
-    json_patch::merge(&mut spec, &pod);
-    let template = json!({"metadata": {"labels": labels}, "spec": spec});
-    let spec = json!({"replicas": replicas, "selector": {"matchLabels": labels}, "template": template});
-    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": "shop"}, "spec": spec}).to_string()
+    deployment_named(name, replicas).in_namespace("shop").image("example/app").cpu(cpu).pod(pod).to_string()
 }

@@ -18,40 +18,26 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tower::ServiceExt;
 
-const HOSTNAME: &str = "kubernetes.io/hostname";
+use crate::objects::web::required as deployment;
+use crate::objects::{self, Edit};
+
 const UID: &str = "705ab4f5-6393-11e8-b7cc-42010a800002";
 
 fn node(name: &str) -> Value {
-    let metadata = json!({"name": name, "labels": {HOSTNAME: name, "pool": "a"}});
-    json!({"kind": "Node", "metadata": metadata, "status": {"allocatable": {"cpu": "4", "memory": "8Gi", "pods": 110}}})
+    objects::node(name).label("pool", "a").allocatable(json!({"cpu": "4", "memory": "8Gi", "pods": 110}))
 }
 
 fn namespace(name: &str, annotations: Value) -> Value {
-    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "annotations": annotations}})
+    objects::namespace(name).with(json!({"metadata": {"annotations": annotations}}))
 }
 
 fn pod(name: &str, node: &str) -> Value {
-    let spec = json!({"nodeName": node, "containers": [{"name": "app", "image": "app:1"}]});
-    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "plain"}, "spec": spec})
-}
-
-/// One replica a node. It names no namespace, as in a review of `kubectl -n`.
-fn deployment(replicas: u32) -> Value {
-    let selector = json!({"matchLabels": {"app": "web"}});
-    let terms = json!([{"labelSelector": selector, "topologyKey": HOSTNAME}]);
-    let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}});
-    let spec = json!({"affinity": affinity, "containers": [{"name": "app", "image": "app:1"}]});
-    let template = json!({"metadata": {"labels": {"app": "web"}}, "spec": spec});
-    json!({
-        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"},
-        "spec": {"replicas": replicas, "selector": selector, "template": template},
-    })
+    objects::pod(name, "other", node).in_namespace("plain")
 }
 
 /// Three nodes of `pool=a`, a namespace for each case, and the Deployment `web` in `enforced`.
 fn router() -> Router {
-    let mut strict = namespace("strict", json!({"berth.dev/node-selector": "pool=a"}));
-    strict["metadata"]["labels"] = json!({"berth.dev/strict": "true"});
+    let strict = namespace("strict", json!({"berth.dev/node-selector": "pool=a"})).label("berth.dev/strict", "true");
     let namespaces = [
         namespace("plain", json!({})),
         namespace("pinned", json!({"berth.dev/node-selector": "pool=a"})),
@@ -83,9 +69,8 @@ fn review(namespace: &str, object: &Value) -> Value {
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
 }
 
-fn with(mut review: Value, request: Value) -> Value {
-    json_patch::merge(&mut review["request"], &request);
-    review
+fn with(review: Value, request: Value) -> Value {
+    review.with(json!({"request": request}))
 }
 
 async fn post(router: &Router, path: &str, body: impl Into<Body>) -> (u16, String) {

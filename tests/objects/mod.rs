@@ -1,6 +1,8 @@
 //! Small builders of Kubernetes objects as JSON. They are valid, so a real API server takes them too.
 #![allow(dead_code, reason = "each target that includes this file uses a part of it")]
 
+pub mod web;
+
 use serde_json::{Value, json};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -13,6 +15,9 @@ pub trait Edit: Sized {
     /// Applies a merge patch.
     fn with(self, patch: Value) -> Self;
     fn pod_spec(&mut self) -> &mut Value;
+    fn name(&self) -> &str;
+    /// Adds a taint to those that a node has.
+    fn taint(self, key: &str, value: &str, effect: &str) -> Self;
 
     fn spec(self, patch: Value) -> Self {
         self.with(json!({"spec": patch}))
@@ -57,6 +62,23 @@ pub trait Edit: Sized {
         self.container(json!({"resources": {"requests": {"cpu": request}}}))
     }
 
+    fn request(self, resource: &str, quantity: &str) -> Self {
+        self.container(json!({"resources": {"requests": {resource: quantity}}}))
+    }
+
+    fn image(self, image: &str) -> Self {
+        self.container(json!({"image": image}))
+    }
+
+    fn replicas(self, replicas: u32) -> Self {
+        self.spec(json!({"replicas": replicas}))
+    }
+
+    /// For a Deployment.
+    fn max_unavailable(self, pods: impl Into<Value>) -> Self {
+        self.spec(json!({"strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": pods.into()}}}))
+    }
+
     /// Appends to the list at this path in the pod's spec.
     fn push(mut self, path: &[&str], entry: Value) -> Self {
         let list = path.iter().fold(self.pod_spec(), |value, key| &mut value[key]);
@@ -84,6 +106,24 @@ pub trait Edit: Sized {
         )
     }
 
+    /// Adds required anti-affinity to the workload's own pods.
+    fn apart(self, topology_key: &str) -> Self {
+        let own_pods = term(self.name(), topology_key);
+        self.avoids(own_pods)
+    }
+
+    /// Adds preferred anti-affinity to the workload's own pods.
+    fn preferably_apart(self, topology_key: &str) -> Self {
+        let weighted = json!({"weight": 100, "podAffinityTerm": term(self.name(), topology_key)});
+        self.push(&["affinity", "podAntiAffinity", PREFERRED], weighted)
+    }
+
+    /// Adds a hard constraint with skew 1 on the workload's own pods.
+    fn spread(self, topology_key: &str) -> Self {
+        let own_pods = term(self.name(), topology_key);
+        self.spreads(own_pods)
+    }
+
     fn mounts(self, claim: &str) -> Self {
         self.push(&["volumes"], json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}}))
     }
@@ -96,7 +136,21 @@ impl Edit for Value {
     }
 
     fn pod_spec(&mut self) -> &mut Value {
-        if self["kind"] == "Pod" { &mut self["spec"] } else { &mut self["spec"]["template"]["spec"] }
+        match self["kind"].as_str() {
+            Some("Pod") => &mut self["spec"],
+            Some("CronJob") => &mut self["spec"]["jobTemplate"]["spec"]["template"]["spec"],
+            _ => &mut self["spec"]["template"]["spec"],
+        }
+    }
+
+    fn name(&self) -> &str {
+        self["metadata"]["name"].as_str().unwrap()
+    }
+
+    fn taint(self, key: &str, value: &str, effect: &str) -> Self {
+        let mut taints = self["spec"]["taints"].as_array().cloned().unwrap_or_default();
+        taints.push(json!({"key": key, "value": value, "effect": effect}));
+        self.spec(json!({"taints": taints}))
     }
 }
 
@@ -118,6 +172,12 @@ pub fn node(name: &str) -> Value {
     global("v1", "Node", name).label(HOSTNAME, name).allocatable(json!({"cpu": "1", "memory": "1Gi", "pods": "110"}))
 }
 
+/// With 4 CPUs, 16Gi, and the Ready condition that a real control plane looks for.
+pub fn ready_node(name: &str) -> Value {
+    let conditions = json!([{"type": "Ready", "status": "True"}]);
+    node(name).allocatable(json!({"cpu": "4", "memory": "16Gi"})).with(json!({"status": {"conditions": conditions}}))
+}
+
 /// `n0`, `n1` and so on.
 pub fn nodes(count: usize) -> Vec<Value> {
     (0..count).map(|index| node(&format!("n{index}"))).collect()
@@ -132,22 +192,53 @@ pub fn pod(name: &str, app: &str, node: &str) -> Value {
     namespaced("v1", "Pod", name).with(template(app)).pod(json!({"nodeName": node}))
 }
 
-/// Named `web`, with the label `app=web` on its pods.
-fn apps(kind: &str) -> Value {
-    let spec = json!({"selector": {"matchLabels": {"app": "web"}}, "template": template("web")});
-    namespaced("apps/v1", kind, "web").spec(spec)
-}
-
+/// Named `web`, in `shop`.
 pub fn deployment(replicas: u32) -> Value {
-    apps("Deployment").spec(json!({"replicas": replicas}))
+    deployment_named("web", replicas).in_namespace("shop")
 }
 
 pub fn stateful_set(replicas: u32) -> Value {
-    apps("StatefulSet").spec(json!({"replicas": replicas, "serviceName": "web"}))
+    stateful_set_named("web", replicas).in_namespace("shop")
 }
 
 pub fn daemon_set() -> Value {
-    apps("DaemonSet")
+    daemon_set_named("web").in_namespace("shop")
+}
+
+// The workloads that are given a name are in no namespace, so that kubectl's `-n` can choose one. Their pods have the
+// label `app=NAME`, and one container `app` with the image `app:1`.
+
+fn apps(kind: &str, name: &str) -> Value {
+    global("apps/v1", kind, name).spec(json!({"selector": {"matchLabels": {"app": name}}, "template": template(name)}))
+}
+
+pub fn deployment_named(name: &str, replicas: u32) -> Value {
+    apps("Deployment", name).replicas(replicas)
+}
+
+pub fn stateful_set_named(name: &str, replicas: u32) -> Value {
+    apps("StatefulSet", name).replicas(replicas).spec(json!({"serviceName": name}))
+}
+
+pub fn daemon_set_named(name: &str) -> Value {
+    apps("DaemonSet", name)
+}
+
+pub fn job(name: &str, parallelism: u32) -> Value {
+    let spec = json!({"parallelism": parallelism, "template": template(name)});
+    global("batch/v1", "Job", name).spec(spec).pod(json!({"restartPolicy": "Never"}))
+}
+
+/// It is suspended, so that only `kubectl create job --from` runs it.
+pub fn cron_job(name: &str, parallelism: u32) -> Value {
+    let job_template = json!({"spec": job(name, parallelism)["spec"]});
+    global("batch/v1", "CronJob", name)
+        .spec(json!({"schedule": "@daily", "suspend": true, "jobTemplate": job_template}))
+}
+
+/// A Pod with no owner and no node.
+pub fn bare_pod(name: &str) -> Value {
+    global("v1", "Pod", name).with(template(name))
 }
 
 /// Selects the pods of `app`, for affinity or spread.

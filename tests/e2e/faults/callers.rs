@@ -9,7 +9,8 @@ use tokio::runtime::Builder;
 
 use super::limits::{Connection, ca_bundle, handshake};
 use super::{Stream, relaxed};
-use crate::harness::{BerthOptions, Cluster, Workload, path_of, wait_until};
+use crate::harness::{BerthOptions, Cluster, path_of, wait_until};
+use crate::objects::{Edit, bare_pod};
 
 const REFUSED: &str = "berth_refused_connections_total";
 const COMPLAINT: &str = "refused a connection from a pod outside trustedCallerNamespaces";
@@ -30,8 +31,8 @@ impl Caller {
     }
 
     /// Creates the pod with this address and an IPv6 one, and gives its path.
-    fn run_as(&self, cluster: &Cluster, pod: Workload) -> String {
-        let pod = pod.pod_spec(json!({"schedulerName": "none"}));
+    fn run_as(&self, cluster: &Cluster, pod: Value) -> String {
+        let pod = pod.pod(json!({"schedulerName": "none"}));
         cluster.api().create(&pod);
         let pod_ips = json!([{"ip": format!("2001:db8::{}", self.address.octets()[3])}, {"ip": self.address}]);
         let status = json!({"podIP": pod_ips[0]["ip"], "podIPs": pod_ips});
@@ -65,14 +66,14 @@ fn only_an_address_that_untrusted_pods_alone_have_is_refused() {
     let mut cluster = relaxed(&BerthOptions::default());
     let [unknown, agent, on_host, finished, shared, tenant] = [0, 1, 2, 3, 4, 5].map(|n| Caller::new(&mut cluster, n));
     let namespace = cluster.namespace.clone();
-    let untrusted = |name| Workload::pod(name).in_namespace(&namespace);
-    let trusted = |name| Workload::pod(name).in_namespace("kube-system");
+    let untrusted = |name| bare_pod(name).in_namespace(&namespace);
+    let trusted = |name| bare_pod(name).in_namespace("kube-system");
     let mut early = tenant.connect().unwrap();
     assert!(is_answered(&mut early));
 
     let stream = Stream::start(&cluster);
     agent.run_as(&cluster, trusted("agent"));
-    on_host.run_as(&cluster, untrusted("on-host").pod_spec(json!({"hostNetwork": true})));
+    on_host.run_as(&cluster, untrusted("on-host").pod(json!({"hostNetwork": true})));
     let job = finished.run_as(&cluster, untrusted("finished"));
     cluster.api().patch(&(job + "/status"), &json!({"status": {"phase": "Succeeded"}}));
     let successor = shared.run_as(&cluster, trusted("successor"));
@@ -112,8 +113,8 @@ fn the_configuration_names_the_trusted_namespaces_and_a_broken_watch_refuses_nob
     let config = Some(json!({"trustedCallerNamespaces": [cluster.namespace]}));
     cluster.install_berth(&BerthOptions { config, ..BerthOptions::default() });
     let [agent, other] = [0, 1].map(|number| Caller::new(&mut cluster, number));
-    agent.run_as(&cluster, Workload::pod("agent").in_namespace(&cluster.namespace));
-    other.run_as(&cluster, Workload::pod("other").in_namespace("kube-system"));
+    agent.run_as(&cluster, bare_pod("agent").in_namespace(&cluster.namespace));
+    other.run_as(&cluster, bare_pod("other").in_namespace("kube-system"));
     wait_until("kube-system to be refused", || !other.is_admitted());
     assert!(agent.is_admitted());
 

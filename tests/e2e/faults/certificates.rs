@@ -8,7 +8,8 @@ use time::OffsetDateTime;
 
 use super::limits::ca_bundle;
 use super::{MUTATING, Stream, relaxed};
-use crate::harness::{Berth, BerthOptions, Cluster, Workload, wait_until};
+use crate::harness::{Berth, BerthOptions, Cluster, wait_until};
+use crate::objects::{Edit, deployment_named};
 
 const SECRET: &str = "/api/v1/namespaces/berth-system/secrets/berth-tls";
 
@@ -73,7 +74,7 @@ fn a_ca_bundle_that_does_not_match_certificate_files_is_reported() {
     let mut berth = Berth::spawn(&cluster.plane, &BerthOptions { flags, ..BerthOptions::default() });
     berth.replicas[0].wait_until_ready();
     wait_until("the API server's rejection to be counted and logged", || {
-        cluster.api().post(&Workload::deployment("web", 1).in_namespace(&cluster.namespace), "?dryRun=All").ok();
+        cluster.api().post(&deployment_named("web", 1).in_namespace(&cluster.namespace), "?dryRun=All").ok();
         berth.metric("berth_certificate_rejections_total", &[]) > 0.0
             && berth.replicas[0].log().contains("check the caBundle")
     });

@@ -7,7 +7,8 @@ use k8s_openapi::ByteString;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair};
 use serde_json::json;
 
-use crate::harness::{Berth, BerthOptions, Cluster, ControlPlane, Options, Workload, wait_until};
+use crate::harness::{Berth, BerthOptions, Cluster, ControlPlane, Options, wait_until};
+use crate::objects::{Edit, deployment_named};
 
 const REFUSED: &str = "berth_refused_connections_total";
 const FOR_THE_CERTIFICATE: &[&str] = &["reason=\"client-certificate\""];
@@ -49,7 +50,7 @@ fn requiring(client_ca: &Path) -> BerthOptions {
 fn wait_for_a_refusal(plane: &ControlPlane, berth: &mut Berth, cause: &str) {
     berth.replicas[0].wait_until_ready();
     wait_until("a refusal", || {
-        plane.api.post(&Workload::deployment("web", 1).in_namespace("default"), "?dryRun=All").ok();
+        plane.api.post(&deployment_named("web", 1).in_namespace("default"), "?dryRun=All").ok();
         berth.metric(REFUSED, FOR_THE_CERTIFICATE) > 0.0 && berth.replicas[0].log().contains(cause)
     });
     assert_eq!(berth.metric("berth_admissions_total", &[]), 0.0);

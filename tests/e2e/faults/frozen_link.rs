@@ -12,7 +12,8 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::watch;
 
 use crate::fixtures::{required, required_keys};
-use crate::harness::{API_PORT, Cluster, HOSTNAME, Node, wait_until};
+use crate::harness::{API_PORT, Cluster, wait_until};
+use crate::objects::{Edit, HOSTNAME, ready_node};
 
 struct Link {
     is_frozen: watch::Sender<bool>,
@@ -71,7 +72,7 @@ fn behind_a_frozen_link_nothing_is_denied_or_relaxed_on_stale_data() {
 
     link.is_frozen.send_replace(true);
     for name in ["n1", "n2", "n3"] {
-        cluster.add_node(Node::new(name));
+        cluster.add_node(ready_node(name));
     }
     // The extra second is for bytes that had just passed the link.
     thread::sleep(STALE_AFTER + Duration::from_secs(1));

@@ -14,7 +14,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{MUTATING, Stream, mebibytes, relaxed};
-use crate::harness::{BerthOptions, Cluster, Workload};
+use crate::harness::{BerthOptions, Cluster};
+use crate::objects::{Edit, deployment_named};
 
 pub type Connection = StreamOwned<ClientConnection, TcpStream>;
 
@@ -63,10 +64,10 @@ fn bad_bodies_and_idle_connections_harm_no_other_request_and_take_little_memory(
     assert_eq!(post(open(), 5, 64 << 20, b""), 413, "refused on its length alone");
 
     let env = json!([{"name": "PASSWORD", "value": "hunter2".repeat(1 << 20)}]);
-    let object = Workload::deployment("large", 1).pod_spec(json!({"containers": [{"name": "app", "env": env}]}));
+    let object = deployment_named("large", 1).pod(json!({"containers": [{"name": "app", "env": env}]}));
     let kind = json!({"group": "apps", "version": "v1", "kind": "Deployment"});
     let request =
-        json!({"uid": "1", "kind": kind, "namespace": cluster.namespace, "operation": "CREATE", "object": *object});
+        json!({"uid": "1", "kind": kind, "namespace": cluster.namespace, "operation": "CREATE", "object": object});
     let large = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
     thread::scope(|scope| {
         for _ in 0..8 {

@@ -10,7 +10,8 @@ use std::{fs, iter};
 use serde_json::{Value, json};
 
 use super::limits::connect;
-use crate::harness::{Node, Workload, run, wait_for};
+use crate::harness::{run, wait_for};
+use crate::objects::{deployment_named, ready_node};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_berth");
 
@@ -25,7 +26,7 @@ impl Drop for Server {
 
 /// A server on a cluster of one node, which needs `berth certs` to have run in the folder.
 fn serve(folder: &Path) -> Command {
-    fs::write(folder.join("cluster.json"), Node::new("n0").to_string()).unwrap();
+    fs::write(folder.join("cluster.json"), ready_node("n0").to_string()).unwrap();
     let flags = "serve --snapshot=cluster.json --tls-cert=tls.crt --tls-key=tls.key --log-level=debug \
         --listen=127.0.0.1:0 --admin-listen=127.0.0.1:0";
     let mut command = Command::new(PROGRAM);
@@ -66,7 +67,7 @@ fn an_unread_standard_error_holds_up_no_review_probe_or_exit() {
     let name = "w".repeat(250);
     let request = json!({
         "uid": "1", "kind": {"group": "apps", "version": "v1", "kind": "Deployment"}, "operation": "CREATE",
-        "namespace": "shop", "name": name, "object": *Workload::deployment("web", 1),
+        "namespace": "shop", "name": name, "object": deployment_named("web", 1),
     });
     let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
     let post = format!("POST /mutate HTTP/1.1\r\nHost: berth\r\nContent-Length: {}\r\n\r\n{body}", body.len());

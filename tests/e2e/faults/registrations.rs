@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::relaxed;
 use crate::fixtures::{RECORD, plain, required};
-use crate::harness::{Berth, BerthOptions, Cluster, Workload, path_of, wait_until};
+use crate::harness::{Berth, BerthOptions, Cluster, path_of, wait_until};
+use crate::objects::{Edit, bare_pod, cron_job, deployment_named, job};
 
 const NONE: &str = "";
 const IN_TREE: &str = "scheduler.alpha.kubernetes.io/node-selector";
@@ -27,9 +28,9 @@ fn entry_for_new(cluster: &Cluster, object: &Value) -> String {
 /// The paths of four workloads in a new namespace: one without a record, two with one, and one being deleted.
 fn populate(cluster: &mut Cluster) -> [String; 4] {
     cluster.enter_new_namespace();
-    let recorded = |workload: Workload| workload.annotation(RECORD, "{\"version\":1}");
-    let held = |name| recorded(Workload::deployment(name, 0)).merge(json!({"metadata": {"finalizers": ["a.io/b"]}}));
-    let paths = [plain(0), held("recorded"), recorded(Workload::cron_job("cron", 1)), held("dying")]
+    let recorded = |workload: Value| workload.annotation(RECORD, "{\"version\":1}");
+    let held = |name| recorded(deployment_named(name, 0)).with(json!({"metadata": {"finalizers": ["a.io/b"]}}));
+    let paths = [plain(0), held("recorded"), recorded(cron_job("cron", 1)), held("dying")]
         .map(|workload| path_of(&cluster.api().create(&workload.in_namespace(&cluster.namespace))));
     cluster.api().delete(&paths[3]);
     paths
@@ -50,16 +51,16 @@ fn each_write_matches_the_entry_meant_for_it() {
     let namespace = |annotations| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "new", "annotations": annotations}});
     let annotated = namespace(json!({"berth.dev/x": ""}));
     wait_until("the registrations", || entry_for_new(&cluster, &annotated) == "namespaces");
-    let new = |workload: Workload, home: &str| (*workload.in_namespace(home)).clone();
+    let new = |workload: Value, home: &str| workload.in_namespace(home);
     wait_until("the mutating ones", || {
-        entry_for_new(&cluster, &new(Workload::deployment("new", 0), &ordinary)) == "workloads"
+        entry_for_new(&cluster, &new(deployment_named("new", 0), &ordinary)) == "workloads"
     });
     let creations = [
-        (new(Workload::deployment("new", 0), "kube-system"), NONE),
-        (new(Workload::deployment("new", 0), "berth-system"), NONE),
-        (new(Workload::pod("new"), &ordinary), NONE),
-        (new(Workload::pod("new"), &strict), "strict"),
-        (new(Workload::job("new", 1), &strict), "strict"),
+        (new(deployment_named("new", 0), "kube-system"), NONE),
+        (new(deployment_named("new", 0), "berth-system"), NONE),
+        (new(bare_pod("new"), &ordinary), NONE),
+        (new(bare_pod("new"), &strict), "strict"),
+        (new(job("new", 1), &strict), "strict"),
         (namespace(json!({})), NONE),
     ];
     for (object, entry) in creations {
@@ -116,13 +117,9 @@ fn no_write_is_sent_to_berth_twice() {
     let manifest = required(5).in_namespace(&cluster.namespace);
     let (api, path) = (cluster.api().clone(), path_of(&manifest));
     let writes = [
-        (
-            "POST",
-            path.strip_suffix("/web").unwrap(),
-            (*manifest.clone().merge(json!({"metadata": {"name": "b"}}))).clone(),
-        ),
-        ("PUT", &path, (*manifest).clone()),
-        ("PUT", &path, (*manifest.clone().image("app:2")).clone()),
+        ("POST", path.strip_suffix("/web").unwrap(), manifest.clone().with(json!({"metadata": {"name": "b"}}))),
+        ("PUT", &path, manifest.clone()),
+        ("PUT", &path, manifest.clone().image("app:2")),
         ("PATCH", &path, json!({"spec": {"template": {"spec": {"hostname": "new-intent"}}}})),
         ("PATCH", &path, json!({"spec": {"template": {"spec": {"affinity": null}}}})),
         ("PATCH", &path, json!({"metadata": {"annotations": null}})),

@@ -6,7 +6,8 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use crate::fixtures::{required, template, toleration_keys, web};
-use crate::harness::{Cluster, Workload, path_of, wait_until};
+use crate::harness::{Cluster, path_of, wait_until};
+use crate::objects::{Edit, deployment_named};
 
 #[derive(Default)]
 struct Shared {
@@ -25,7 +26,7 @@ impl Stream {
     /// and a replacement of `web` by its manifest, which fails closed and must keep the stored template.
     pub fn start(cluster: &Cluster) -> Stream {
         let (api, stored) = (cluster.api().clone(), template(&web(cluster)));
-        let [new, manifest] = [Workload::deployment("new", 1), required(5)].map(|w| w.in_namespace(&cluster.namespace));
+        let [new, manifest] = [deployment_named("new", 1), required(5)].map(|w| w.in_namespace(&cluster.namespace));
         let shared = Arc::new(Shared::default());
         let own = shared.clone();
         let writer = thread::spawn(move || {

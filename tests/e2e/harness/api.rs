@@ -12,8 +12,6 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
-use super::objects::items;
-
 pub(super) static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());
 
@@ -129,4 +127,9 @@ fn collection_of(object: &Value) -> String {
 /// The API path of an object that has its `apiVersion` and `kind`.
 pub fn path_of(object: &Value) -> String {
     format!("{}/{}", collection_of(object), object["metadata"]["name"].as_str().unwrap())
+}
+
+/// The entries of a list, which may be absent.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
 }

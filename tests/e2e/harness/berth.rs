@@ -12,10 +12,10 @@ use serde_json::{Value, json};
 
 use super::api::{Api, RUNTIME};
 use super::control_plane::ControlPlane;
-use super::objects::Workload;
 use super::process::Process;
 use super::proxy::{Endpoint, Proxy, http_get};
 use super::wait::{wait_for, wait_until};
+use crate::objects::{Edit, deployment_named};
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_berth");
 const NAMESPACE: &str = "berth-system";
@@ -162,7 +162,7 @@ impl Berth {
             let mut ready = self.replicas.iter().filter(|replica| replica.is_ready());
             ready.all(|replica| replica.metric("berth_cache_objects", &["kind=\"Service\""]) == services)
         });
-        let probe = Workload::deployment("probe", 1).in_namespace(PROBE_NAMESPACE);
+        let probe = deployment_named("probe", 1).in_namespace(PROBE_NAMESPACE);
         wait_for("Berth to patch a dry run", || {
             let response = self.api.post(&probe, "?dryRun=All");
             let patched = response.body["spec"]["template"]["spec"]["affinity"].to_string().contains(&mark);

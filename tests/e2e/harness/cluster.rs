@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use super::api::Api;
 use super::berth::{self, Berth, BerthOptions};
 use super::control_plane::{ControlPlane, Helm};
-use super::objects::Node;
 use super::pods::Pods;
 use super::process::{Output, run};
 use super::wait::wait_until;
+use crate::objects::ready_node;
 
 const NAMESPACE_PREFIX: &str = "test-";
 
@@ -121,14 +121,14 @@ impl Cluster {
         !pods.is_empty()
     }
 
-    pub fn add_node(&self, node: Node) {
+    pub fn add_node(&self, node: Value) {
         eprintln!("+ node {}", node["metadata"]["labels"]);
         self.api().create(&node);
     }
 
     /// Adds the plain nodes `n0`, `n1` and so on.
     pub fn add_nodes(&self, count: usize) {
-        (0..count).for_each(|index| self.add_node(Node::new(&format!("n{index}"))));
+        (0..count).for_each(|index| self.add_node(ready_node(&format!("n{index}"))));
     }
 
     /// Removes a node with its pods.

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::api::Api;
+use super::api::items;
 use super::control_plane::ControlPlane;
-use super::objects::items;
 use super::wait::wait_for;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -6,7 +6,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::harness::{Cluster, ControlPlane, Helm, Node, Options, Output, Pods, items, run, wait_until};
+use crate::harness::{Cluster, ControlPlane, Helm, Options, Output, Pods, items, run, wait_until};
+use crate::objects::{Edit, ready_node};
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/berth");
 const NAMESPACE: &str = "berth-system";
@@ -18,7 +19,7 @@ fn helm(plane: &ControlPlane, version: Helm, command: &str, flags: &str) -> Outp
 
 fn add_two_nodes(plane: &ControlPlane) {
     for name in ["n0", "n1"] {
-        plane.api.create(&Node::new(name).label("kubernetes.io/os", "linux"));
+        plane.api.create(&ready_node(name).label("kubernetes.io/os", "linux"));
     }
 }
 

@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::fixtures::{required, required_keys};
-use crate::harness::{
-    API_PORT, Api, Berth, BerthOptions, Cluster, Response, Workload, path_of, run, wait_for, wait_until,
-};
+use crate::harness::{API_PORT, Api, Berth, BerthOptions, Cluster, Response, path_of, run, wait_for, wait_until};
+use crate::objects::{Edit, deployment_named, stateful_set_named};
 
 const SECRET: &str = "/api/v1/namespaces/berth-system/secrets/berth-tls";
 
@@ -124,12 +123,12 @@ fn the_token_repairs_and_changes_nothing_else_in_a_workload() {
     cluster.add_nodes(3);
     let berth = as_berth(&cluster);
     let request = with_metadata("annotations", json!({"berth.dev/repair-requested": "2030-01-01T00:00:00Z"}));
-    let create = |cluster: &Cluster, workload: Workload| {
+    let create = |cluster: &Cluster, workload: Value| {
         let workload = workload.in_namespace(&cluster.namespace);
         cluster.api().create(&workload);
         path_of(&workload)
     };
-    let unasked = create(&cluster, Workload::deployment("unasked", 0));
+    let unasked = create(&cluster, deployment_named("unasked", 0));
     assert_refused("berth-repair", || try_patch(&berth, &unasked, &request));
 
     cluster.enter_new_namespace();
@@ -149,8 +148,8 @@ fn the_token_repairs_and_changes_nothing_else_in_a_workload() {
         with_metadata("annotations", json!({"berth.dev/relax": "spread"})),
         with_lost_owner(),
     ];
-    let deployment = create(&cluster, Workload::deployment("idle", 0));
-    let stateful_set = create(&cluster, Workload::stateful_set("idle", 0));
+    let deployment = create(&cluster, deployment_named("idle", 0));
+    let stateful_set = create(&cluster, stateful_set_named("idle", 0));
     for path in [&deployment, &stateful_set] {
         wait_until("the namespace's annotation to count", || try_patch(&berth, path, &request).is_ok());
         try_patch(&berth, path, &pod_spec(json!({"nodeSelector": {"a": "b"}, "tolerations": [{"key": "a"}]}))).ok();

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::draw::{self, Manifest, POLICIES, pick};
 use crate::clients::{Client, MANIFEST_CLIENTS};
 use crate::fixtures::{pod_spec, record, template};
-use crate::harness::{Cluster, Helm, Node, Output, ZONE, items, path_of};
+use crate::harness::{Cluster, Helm, Output, items, path_of};
+use crate::objects::{Edit, ZONE, ready_node};
 
 const STEPS: usize = 30;
 /// What clients refuse by themselves.
@@ -64,8 +65,8 @@ fn the_authors_rules_survive_and_every_fix_gets_through() {
     assert!(faults.is_empty(), "{}", faults.join("\n\n"));
 }
 
-fn node(at: usize) -> Node {
-    let node = Node::new(&format!("n{at}")).label(ZONE, ["a", "b", "c"][at % 3]).label("pool", ["p", "q"][at % 2]);
+fn node(at: usize) -> Value {
+    let node = ready_node(&format!("n{at}")).label(ZONE, ["a", "b", "c"][at % 3]).label("pool", ["p", "q"][at % 2]);
     node.label("walk", "k").taint("walk", "", "NoSchedule")
 }
 

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::harness::{HOSTNAME, Workload, ZONE, self_term};
+use crate::objects::{Edit, HOSTNAME, ZONE, daemon_set_named, deployment_named, stateful_set_named, term};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
@@ -37,16 +37,13 @@ impl Manifest {
         Manifest { kind, replicas: random.u32(1..=6), image: 1, cpu, rules: rules(random) }
     }
 
-    pub fn workload(&self) -> Workload {
+    pub fn workload(&self) -> Value {
         let workload = match self.kind {
-            "Deployment" => Workload::deployment("web", self.replicas),
-            "DaemonSet" => Workload::daemon_set("web"),
-            _ => Workload::stateful_set("web", self.replicas).spec(json!({"podManagementPolicy": "Parallel"})),
+            "Deployment" => deployment_named("web", self.replicas),
+            "DaemonSet" => daemon_set_named("web"),
+            _ => stateful_set_named("web", self.replicas).spec(json!({"podManagementPolicy": "Parallel"})),
         };
-        workload
-            .image(&format!("app:{}", self.image))
-            .request("cpu", &self.cpu.to_string())
-            .pod_spec(self.rules.clone())
+        workload.image(&format!("app:{}", self.image)).request("cpu", &self.cpu.to_string()).pod(self.rules.clone())
     }
 }
 
@@ -63,16 +60,16 @@ pub fn rules(random: &mut Rng) -> Value {
     let mut spec = json!({});
     let topology_keys = |random: &mut Rng| pick(random, &[&[HOSTNAME][..], &[ZONE], &[HOSTNAME, ZONE]]);
     if random.f32() < 0.6 {
-        let mut terms: Vec<Value> = topology_keys(random).iter().map(|key| self_term("web", key)).collect();
+        let mut terms: Vec<Value> = topology_keys(random).iter().map(|key| term("web", key)).collect();
         if random.f32() < 0.2 {
-            terms.push(self_term("db", HOSTNAME));
+            terms.push(term("db", HOSTNAME));
         }
         spec["affinity"]["podAntiAffinity"][REQUIRED] = terms.into();
     } else if random.f32() < 0.2 {
-        spec["affinity"]["podAntiAffinity"][REQUIRED] = json!([self_term("db", HOSTNAME)]);
+        spec["affinity"]["podAntiAffinity"][REQUIRED] = json!([term("db", HOSTNAME)]);
     }
     if random.f32() < 0.35 {
-        let term = self_term("web", pick(random, &[HOSTNAME, ZONE]));
+        let term = term("web", pick(random, &[HOSTNAME, ZONE]));
         let weight = pick(random, &[50, 100, 100]);
         spec["affinity"]["podAntiAffinity"][PREFERRED] = json!([{"weight": weight, "podAffinityTerm": term}]);
     }
@@ -99,7 +96,7 @@ pub fn rules(random: &mut Rng) -> Value {
 }
 
 fn constraint(random: &mut Rng, key: &str) -> Value {
-    let mut constraint = self_term("web", key);
+    let mut constraint = term("web", key);
     constraint["maxSkew"] = pick(random, &[1, 1, 2]).into();
     constraint["whenUnsatisfiable"] = pick(random, &["DoNotSchedule", "DoNotSchedule", "ScheduleAnyway"]).into();
     if constraint["whenUnsatisfiable"] == "DoNotSchedule" && random.f32() < 0.4 {

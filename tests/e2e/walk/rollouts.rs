@@ -4,7 +4,8 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::fixtures::{assert_no_duplicates, pod_spec, required, restart, template, web};
-use crate::harness::{Cluster, Node, Output, Workload};
+use crate::harness::{Cluster, Output};
+use crate::objects::{Edit, ready_node};
 
 const STEPS: usize = 40;
 const POLICIES: [(&str, &[&str]); 6] = [
@@ -30,7 +31,7 @@ struct Walk {
     cluster: Cluster,
     random: Rng,
     apply: &'static str,
-    manifest: Workload,
+    manifest: Value,
     nodes: Vec<String>,
     step: usize,
 }
@@ -50,7 +51,7 @@ impl Walk {
             cluster: Cluster::with_berth(),
             random: Rng::with_seed(seed),
             apply: if seed.is_multiple_of(2) { "apply" } else { "apply --server-side --force-conflicts" },
-            manifest: required(3).pod_spec(json!({"tolerations": [{"key": "own", "operator": "Exists"}]})),
+            manifest: required(3).pod(json!({"tolerations": [{"key": "own", "operator": "Exists"}]})),
             nodes: Vec::new(),
             step: 0,
         };
@@ -64,7 +65,7 @@ impl Walk {
 
     fn add_node(&mut self, pool: &str) {
         let name = format!("{pool}{}-{}", self.step, self.nodes.len());
-        self.cluster.add_node(Node::new(&name).label("pool", pool));
+        self.cluster.add_node(ready_node(&name).label("pool", pool));
         self.nodes.push(name);
     }
 

@@ -3,14 +3,19 @@
 use serde_json::{Value, json};
 
 use super::{WEB, berth, check, command, deployment, run};
+use crate::objects::{
+    Edit, HOSTNAME, ZONE, claim, deployment_named, global, namespace, node, reachable_from, term, volume,
+};
 
 fn plain(name: &str, replicas: u32, cpu: &str) -> String {
     deployment(name, replicas, cpu, json!({}))
 }
 
 fn shop(annotations: Value) -> String {
-    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop", "annotations": annotations}})
-        .to_string()
+    // A merge patch would drop the nulls, which remove the cluster's annotations.
+    let mut shop = namespace("shop");
+    shop["metadata"]["annotations"] = annotations;
+    shop.to_string()
 }
 
 #[test]
@@ -23,17 +28,13 @@ fn text_gives_the_verdict_then_the_changes_then_the_picture() {
 
 #[test]
 fn text_stays_short_on_a_large_cluster() {
-    let node = |number: usize| {
+    let numbered = |number: usize| {
         let name = format!("ip-10-0-{}-{}.eu-west-1.compute.internal", number / 250, number % 250);
-        let labels =
-            json!({"kubernetes.io/hostname": name, "topology.kubernetes.io/zone": format!("zone-{}", number % 9)});
-        let taints = number
-            .is_multiple_of(4)
-            .then(|| json!([{"key": "team", "value": format!("t{}", number % 11), "effect": "NoSchedule"}]));
-        let status = json!({"allocatable": {"cpu": 4, "memory": "8Gi", "pods": 110}});
-        json!({"kind": "Node", "metadata": {"name": name, "labels": labels}, "spec": {"taints": taints}, "status": status})
+        let room = json!({"cpu": 4, "memory": "8Gi", "pods": 110});
+        let node = node(&name).label(ZONE, &format!("zone-{}", number % 9)).allocatable(room);
+        if number.is_multiple_of(4) { node.taint("team", &format!("t{}", number % 11), "NoSchedule") } else { node }
     };
-    let nodes = json!({"kind": "List", "items": (0..5000).map(node).collect::<Value>()});
+    let nodes = json!({"kind": "List", "items": (0..5000).map(numbered).collect::<Value>()});
     berth("check -f web.yaml --snapshot -", &nodes.to_string()).exits(0).looks_like("check-large.txt");
 }
 
@@ -77,7 +78,7 @@ fn yaml_is_the_whole_input_mutated_and_needs_no_second_change() {
     ];
     let data: serde_json::Map<_, _> =
         texts.iter().enumerate().map(|(at, text)| (at.to_string(), json!(text))).collect();
-    let other = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}, "data": data});
+    let other = global("v1", "ConfigMap", "c").with(json!({"data": data}));
     let output = check("-o yaml", &format!("{other}\n{WEB}")).exits(0);
     let objects: Vec<Value> = serde_saphyr::from_multiple(&output.stdout).unwrap();
     assert_eq!(objects[0], other);
@@ -122,9 +123,8 @@ fn a_workload_named_twice_does_not_compete_with_itself() {
 
 #[test]
 fn affinity_can_point_to_a_later_workload() {
-    let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "back"}}});
-    let follows = json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
-    let front = deployment("front", 1, "100m", follows);
+    let front =
+        deployment_named("front", 1).in_namespace("shop").cpu("100m").follows(term("back", HOSTNAME)).to_string();
     let report = check("-o json", &[front.clone(), plain("back", 1, "100m")].concat()).exits(0);
     assert_eq!(report.each("name"), json!(["front", "back"]));
     assert_eq!(report.each("placement")[0], report.each("placement")[1]);
@@ -170,17 +170,15 @@ fn autoscalers_and_limit_ranges_in_the_input_count() {
 
 #[test]
 fn a_claim_that_is_already_bound_stays_bound_when_applied_again() {
-    let claim = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data, namespace: shop}\nspec: {}\n";
-    let term = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["b2"]}]});
-    let bound = json!([
-        {"kind": "PersistentVolume", "metadata": {"name": "v"}, "spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}},
-        {"kind": "PersistentVolumeClaim", "spec": {"volumeName": "v"}, "status": {"phase": "Bound"},
-         "metadata": {"name": "data", "namespace": "shop", "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}},
-    ]);
+    let applied = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data, namespace: shop}\nspec: {}\n";
+    let bound_claim = claim("data", "local")
+        .annotation("pv.kubernetes.io/bind-completed", "yes")
+        .with(json!({"spec": {"volumeName": "v"}, "status": {"phase": "Bound"}}));
+    let bound = json!([volume("v", "local").spec(reachable_from(HOSTNAME, "b2")), bound_claim]);
     let folder = tempfile::tempdir().unwrap();
-    let mounts = json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]});
-    std::fs::write(folder.path().join("a.json"), deployment("db", 1, "1", mounts)).unwrap();
-    std::fs::write(folder.path().join("b.yml"), claim).unwrap();
+    let db = deployment_named("db", 1).in_namespace("shop").cpu("1").mounts("data");
+    std::fs::write(folder.path().join("a.json"), db.to_string()).unwrap();
+    std::fs::write(folder.path().join("b.yml"), applied).unwrap();
     std::fs::write(folder.path().join("README.md"), "not: [a manifest").unwrap();
     let cluster = format!("{bound}\n{}", include_str!("../../fixtures/cli/cluster.yaml"));
     let report = berth(&format!("check -o json --snapshot - -f {}", folder.path().display()), &cluster).exits(0);

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{berth, check, deployment};
+use crate::objects::{Edit, global};
 
 /// C0, DEL, C1, and characters that turn text round, break its line or hide in it.
 const HARMFUL: &str =
@@ -20,7 +21,7 @@ fn yaml_escapes_keys_and_values_and_keeps_their_meaning() {
     let mut data: serde_json::Map<_, _> =
         HARMFUL.chars().flat_map(shapes).map(|text| (text.clone(), json!(text))).collect();
     data.insert("\u{202e}".repeat(200), json!(["a\u{9b}"]));
-    let other = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}, "data": data});
+    let other = global("v1", "ConfigMap", "c").with(json!({"data": data}));
     let output = check("-o yaml", &format!("{other}{}", deployment("web", 1, "1m", json!({})))).exits(0);
     let objects: Vec<Value> = serde_saphyr::from_multiple(harmless(&output.stdout)).unwrap();
     assert_eq!(objects[0], other);

@@ -7,6 +7,7 @@ use kube::core::admission::{AdmissionRequest, AdmissionReview};
 use serde_json::{Value, json};
 
 use super::{UID, ask, deployment, namespace, patched, pod, review, router, untouched, with};
+use crate::objects::Edit;
 
 fn update(namespace: &str, object: &Value, old: &Value) -> Value {
     with(review(namespace, object), json!({"operation": "UPDATE", "oldObject": old}))
@@ -55,8 +56,8 @@ async fn a_relaxed_workload_gets_a_patch_that_a_second_call_leaves_alone() {
 
 #[tokio::test]
 async fn a_large_review_gets_the_same_answer() {
-    let (router, mut large) = (router(), deployment(5));
-    large["spec"]["template"]["spec"]["containers"][0]["args"] = json!(["x".repeat(2 << 20)]);
+    let router = router();
+    let large = deployment(5).container(json!({"args": ["x".repeat(2 << 20)]}));
     let small = ask(&router, "/mutate", review("relaxed", &deployment(5))).await;
     let large = ask(&router, "/mutate", review("relaxed", &large)).await;
     assert_eq!([&large["warnings"], &large["auditAnnotations"]], [&small["warnings"], &small["auditAnnotations"]]);
@@ -65,12 +66,8 @@ async fn a_large_review_gets_the_same_answer() {
 #[tokio::test]
 async fn what_is_none_of_berths_business_passes_untouched() {
     let (router, web) = (router(), deployment(5));
-    let like_web = |patch: Value| {
-        let mut object = web.clone();
-        json_patch::merge(&mut object, &patch);
-        object
-    };
-    let dying = like_web(json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
+    let like_web = |patch: Value| web.clone().with(patch);
+    let dying = web.clone().terminating();
     let cases = [
         review("plain", &web),
         review("absent", &web),
@@ -93,8 +90,7 @@ async fn what_is_none_of_berths_business_passes_untouched() {
 
 #[tokio::test]
 async fn a_forged_deletion_timestamp_does_not_escape_the_pin() {
-    let mut forged = deployment(1);
-    forged["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
+    let forged = deployment(1).terminating();
     assert!(ask(&router(), "/mutate", review("pinned", &forged)).await["patch"].is_string());
 }
 
@@ -130,13 +126,10 @@ async fn a_change_of_policy_is_previewed_on_the_namespaces_workloads() {
 
 #[tokio::test]
 async fn a_misspelt_annotation_is_refused_unless_its_namespace_is_going() {
-    let (router, mut misspelt) = (router(), namespace("shop", json!({"berth.dev/relx": "spread"})));
+    let (router, misspelt) = (router(), namespace("shop", json!({"berth.dev/relx": "spread"})));
     let response = ask(&router, "/validate", review("shop", &misspelt)).await;
     assert!(response["status"]["message"].as_str().unwrap().contains("berth.dev/relax"), "{response}");
 
-    let mut old = namespace("shop", json!({}));
-    for object in [&mut misspelt, &mut old] {
-        object["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
-    }
+    let (misspelt, old) = (misspelt.terminating(), namespace("shop", json!({})).terminating());
     assert_eq!(ask(&router, "/validate", update("shop", &misspelt, &old)).await, untouched());
 }
