@@ -102,7 +102,8 @@ fn review(number: u32, object: &Value, old: Option<&Value>) -> Value {
 }
 
 fn show(page: &mut Page, object: &Value, old: Option<&Value>, answer: &WebhookReply, cluster: &Snapshot) -> Result<()> {
-    let decode = |object: &Value| Workload::decode(Kind::Deployment, &object.to_string());
+    let kind = object["kind"].as_str().and_then(Kind::named).context("a sample workload has an unknown kind")?;
+    let decode = |object: &Value| Workload::decode(kind, &object.to_string());
     let mut patched = object.clone();
     json_patch::patch(&mut patched, &answer.patch)?;
     let workload = decode(&patched)?;
