@@ -10,6 +10,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
 use crate::model::kind::Kind;
+use crate::snapshot::{Coverage, Snapshot};
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -20,22 +21,27 @@ const DURATION_BUCKETS: [f64; 14] =
 pub const UNTRUSTED_POD: &str = "untrusted-pod";
 pub const CLIENT_CERTIFICATE: &str = "client-certificate";
 
-type Labels<const N: usize> = [(&'static str, &'static str); N];
+/// A live cache omits no kind.
+const COVERAGE_LABELS: [(Coverage, &str); 3] =
+    [(Coverage::Complete, "complete"), (Coverage::NotInstalled, "not-installed"), (Coverage::Unreadable, "unreadable")];
+
+type LabelSet<const N: usize> = [(&'static str, &'static str); N];
 
 pub struct Metrics {
     registry: Registry,
-    admissions: Family<Labels<3>, Counter>,
+    admissions: Family<LabelSet<3>, Counter>,
     admission_duration: Histogram,
-    cache_objects: Family<Labels<1>, Gauge>,
+    cache_objects: Family<LabelSet<1>, Gauge>,
+    cache_coverage: Family<LabelSet<2>, Gauge>,
     cache_age: Gauge<f64, AtomicU64>,
-    cache_relists: Family<Labels<1>, Counter>,
-    cache_undecodable: Family<Labels<1>, Counter>,
+    cache_relists: Family<LabelSet<1>, Counter>,
+    cache_undecodable: Family<LabelSet<1>, Counter>,
     /// Without labels. A family has no sample until it is set, whereas a zero would read as expired.
-    certificate_expiry: Family<Labels<0>, Gauge>,
+    certificate_expiry: Family<LabelSet<0>, Gauge>,
     certificate_rejections: Counter,
     dropped_log_lines: Counter,
-    refused_connections: Family<Labels<1>, Counter>,
-    repairs: Family<Labels<1>, Counter>,
+    refused_connections: Family<LabelSet<1>, Counter>,
+    repairs: Family<LabelSet<1>, Counter>,
 }
 
 impl Default for Metrics {
@@ -53,6 +59,7 @@ impl Default for Metrics {
             admission_duration,
             admissions: add(to, "admissions", "Reviews answered"),
             cache_objects: add(to, "cache_objects", "Objects in the cache"),
+            cache_coverage: add(to, "cache_coverage", "1 for how much of each kind the cache holds, and else 0"),
             cache_age: add(to, "cache_age_seconds", "For how long the cache may have missed changes"),
             cache_relists: add(to, "cache_relists", "Whole lists read, the first included"),
             cache_undecodable: add(to, "cache_undecodable", "Objects left out because they could not be read"),
@@ -100,10 +107,14 @@ impl Metrics {
         self.certificate_rejections.inc();
     }
 
-    pub fn set_cache(&self, age: Duration, count: impl Fn(Kind) -> usize) {
+    pub fn set_cache(&self, age: Duration, snapshot: &Snapshot) {
         self.cache_age.set(age.as_secs_f64());
         for kind in Kind::ALL {
-            self.cache_objects.get_or_create(&by(*kind)).set(count(*kind) as i64);
+            self.cache_objects.get_or_create(&by(*kind)).set(snapshot.count(*kind) as i64);
+            for (coverage, label) in COVERAGE_LABELS {
+                let gauge = self.cache_coverage.get_or_create(&[("kind", kind.name()), ("coverage", label)]);
+                gauge.set((snapshot.catalog.coverage(*kind) == coverage).into());
+            }
         }
     }
 
@@ -121,6 +132,6 @@ impl Metrics {
     }
 }
 
-fn by(kind: Kind) -> Labels<1> {
+fn by(kind: Kind) -> LabelSet<1> {
     [("kind", kind.name())]
 }

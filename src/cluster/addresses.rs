@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use serde::Deserialize;
 
-use super::publisher::Update;
+use super::update::CacheUpdate;
 use super::watch::OVERDUE_AFTER;
 use crate::model::Text;
 use crate::model::pod::PodId;
@@ -115,13 +115,13 @@ impl Addresses {
         self.replace(pod, None, None);
     }
 
-    pub(super) fn note(&self, update: &Update) {
+    pub(super) fn note(&self, update: &CacheUpdate) {
         let mut index = self.index.write().unwrap_or_else(PoisonError::into_inner);
         match update {
-            Update::BeginList(_) => *index = Index::default(),
-            Update::Current(at) => index.confirmed_at = Some(*at),
-            Update::Behind(_) => index.confirmed_at = None,
-            Update::Objects(_) | Update::EndList => {}
+            CacheUpdate::BeginList(_) => *index = Index::default(),
+            CacheUpdate::Current(at) => index.confirmed_at = Some(*at),
+            CacheUpdate::Behind(_) | CacheUpdate::Absent(..) | CacheUpdate::Forbidden => index.confirmed_at = None,
+            CacheUpdate::Objects(_) | CacheUpdate::EndList => {}
         }
     }
 

@@ -1,7 +1,7 @@
 //! What requests read: the latest snapshot, how far to trust it, and each namespace's policy.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use kube::Client;
@@ -10,52 +10,34 @@ use tokio::task::JoinSet;
 
 use super::addresses::Addresses;
 use super::follow::{Feed, Follower};
+use super::list::Listing;
 use super::namespaces::Namespaces;
 use super::publisher::Publisher;
-use super::watch::OVERDUE_AFTER;
+use super::view::View;
 use crate::metrics::Metrics;
 use crate::model::kind::Kind;
 use crate::model::version::Version;
 use crate::policy::Settings;
 use crate::snapshot::Snapshot;
 
-/// Long enough to ride out a reconnection or a small relist.
-pub const STALE_AFTER: Duration = Duration::from_secs(15);
 const QUEUED_UPDATES: usize = 256;
 const LISTS_AT_ONCE: usize = 2;
 
 pub struct Cache {
-    pub namespaces: Namespaces,
+    pub namespaces: Arc<Namespaces>,
     /// Empty for a cluster that never changes.
-    pub addresses: Addresses,
-    /// `None` until every kind has been listed and watched.
-    pub(super) view: ArcSwapOption<View>,
-}
-
-pub(super) struct View {
-    pub snapshot: Arc<Snapshot>,
-    /// `None` while every watch works, however long nothing happens.
-    pub behind_since: Option<Instant>,
-    /// The oldest of the working watches' last signs of life. `None` for a cluster that never changes.
-    pub confirmed_at: Option<Instant>,
-}
-
-impl View {
-    /// Silence counts by itself, so a view gets old even if nothing is left running to report a fault.
-    fn age(&self) -> Duration {
-        let behind = self.behind_since.map_or(Duration::ZERO, |since| since.elapsed());
-        let silence = self.confirmed_at.map_or(Duration::ZERO, |at| at.elapsed());
-        if silence < OVERDUE_AFTER { behind } else { behind.max(silence) }
-    }
+    pub addresses: Arc<Addresses>,
+    /// `None` until every required kind has been listed and watched.
+    view: Arc<ArcSwapOption<View>>,
 }
 
 impl Cache {
     /// A cluster that never changes.
     pub fn fixed(snapshot: Snapshot, settings: Arc<Settings>) -> Arc<Cache> {
-        let addresses = Addresses::new(settings.clone());
-        let namespaces = Namespaces::fixed(&snapshot, settings);
-        let view = View { snapshot: Arc::new(snapshot), behind_since: None, confirmed_at: None };
-        Arc::new(Cache { namespaces, addresses, view: ArcSwapOption::from_pointee(view) })
+        let addresses = Arc::new(Addresses::new(settings.clone()));
+        let namespaces = Arc::new(Namespaces::fixed(&snapshot, settings));
+        let view = Arc::new(ArcSwapOption::from_pointee(View::new(snapshot, Vec::new())));
+        Arc::new(Cache { namespaces, addresses, view })
     }
 
     /// Follows the cluster for as long as `tasks` lives. None of the tasks ends by itself.
@@ -66,18 +48,28 @@ impl Cache {
         metrics: Arc<Metrics>,
         tasks: &mut JoinSet<()>,
     ) -> Arc<Cache> {
-        let addresses = Addresses::new(settings.clone());
-        let namespaces = Namespaces::live(client.clone(), settings);
-        let cache = Arc::new(Cache { namespaces, addresses, view: ArcSwapOption::empty() });
+        let cache = Cache {
+            namespaces: Arc::new(Namespaces::live(client.clone(), settings.clone())),
+            addresses: Arc::new(Addresses::new(settings.clone())),
+            view: Arc::default(),
+        };
         let (updates, queue) = mpsc::channel(QUEUED_UPDATES);
-        let lists = Semaphore::new(LISTS_AT_ONCE);
-        let feed = Arc::new(Feed { client, cache: cache.clone(), metrics, updates, lists, version });
-        for kind in Kind::ALL {
-            tasks.spawn(Follower::new(feed.clone(), *kind).run());
+        let feed = Arc::new(Feed {
+            client,
+            namespaces: cache.namespaces.clone(),
+            addresses: cache.addresses.clone(),
+            metrics,
+            updates,
+            lists: Semaphore::new(LISTS_AT_ONCE),
+            version,
+        });
+        let listings: Vec<Listing> = Kind::ALL.iter().flat_map(|kind| Listing::covering(*kind, &settings)).collect();
+        for (index, listing) in listings.iter().enumerate() {
+            tasks.spawn(Follower::new(feed.clone(), index, listing.clone()).run());
         }
-        let publisher = Publisher::new(cache.clone());
+        let publisher = Publisher::new(listings, cache.view.clone());
         tasks.spawn_blocking(|| publisher.run(queue));
-        cache
+        Arc::new(cache)
     }
 
     pub fn is_live(&self) -> bool {
@@ -89,13 +81,14 @@ impl Cache {
         self.view.load().is_some()
     }
 
-    /// The snapshot to decide on. `None` while unsynced or stale.
+    /// The snapshot to decide on. `None` while unsynced, and while Namespaces, Nodes or Pods are stale.
+    /// Any other kind that is stale is unreadable in it.
     pub fn snapshot(&self) -> Option<Arc<Snapshot>> {
-        self.view.load().as_ref().filter(|view| view.age() < STALE_AFTER).map(|view| view.snapshot.clone())
+        self.view.load().as_ref()?.trusted()
     }
 
-    /// The latest snapshot, stale or not, and for how long it may have missed changes.
+    /// The latest snapshot, stale or not, and for how long any of its kinds may have missed changes.
     pub fn latest(&self) -> Option<(Arc<Snapshot>, Duration)> {
-        self.view.load().as_ref().map(|view| (view.snapshot.clone(), view.age()))
+        self.view.load().as_ref().map(|view| (view.latest(), view.age()))
     }
 }

@@ -6,6 +6,16 @@ use kube::Client;
 use kube::core::request;
 
 use super::error::Error;
+use crate::model::version::Version;
+
+/// For a request with a small answer, the client's own retries of 429, 503 and 504 included.
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub async fn version(client: &Client) -> Result<Version, Error> {
+    let action = || "read the API server's version".to_string();
+    let info = within(REQUEST_TIMEOUT, action, client.apiserver_version()).await?;
+    info.git_version.parse().map_err(|cause| Error::failed(action(), &cause))
+}
 
 /// `action` completes "cannot ...".
 pub(super) async fn within<T>(

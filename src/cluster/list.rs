@@ -9,12 +9,13 @@ use kube::api::ListParams;
 use kube::core::Request;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::REQUEST_TIMEOUT;
 use super::body::{Body, ListMeta};
-use super::call;
+use super::call::{self, REQUEST_TIMEOUT};
 use super::error::Error;
 use crate::model::Text;
-use crate::model::kind::Kind;
+use crate::model::kind::{Kind, Reach};
+use crate::model::object::Key;
+use crate::policy::Settings;
 
 /// Pages grow to a quarter of the list so far, so that a small cluster never needs room for a large one.
 const FIRST_PAGE_SIZE: u32 = 64;
@@ -23,11 +24,11 @@ const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// The waits before each further try of a later page, whose failure would waste the pages before it.
 const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(2)];
 
-/// The objects of one kind.
+/// The objects of one kind that Berth reads, in one namespace or in all.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listing {
     pub kind: Kind,
-    /// `None` for all namespaces. A kind without namespaces ignores it.
+    /// `None` for all namespaces. It is always so for a kind without namespaces.
     pub namespace: Option<Text>,
 }
 
@@ -40,15 +41,36 @@ impl Listing {
         Listing { kind, namespace: kind.is_namespaced().then(|| namespace.into()) }
     }
 
+    /// The listings that together give all that Berth reads of a kind.
+    pub fn covering(kind: Kind, settings: &Settings) -> Vec<Listing> {
+        match kind.reach() {
+            Reach::Named(_) => settings.autoscaler_namespaces.iter().map(|name| Listing::within(kind, name)).collect(),
+            _ => vec![Listing::all(kind)],
+        }
+    }
+
     pub fn request(&self) -> Request {
         let root = if self.kind.group().is_empty() { "api" } else { "apis" };
-        let namespace = self.namespace.as_ref().filter(|_| self.kind.is_namespaced());
-        let scope = namespace.map(|name| format!("namespaces/{name}/")).unwrap_or_default();
-        Request::new(format!("/{root}/{}/{scope}{}", self.kind.api_version(), self.kind.plural()))
+        let (api_version, plural) = (self.kind.api_version(), self.kind.plural());
+        Request::new(match &self.namespace {
+            Some(namespace) => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
+            None => format!("/{root}/{api_version}/{plural}"),
+        })
+    }
+
+    /// The one object that it can give, for a kind that is read by name.
+    pub(super) fn only_key(&self) -> Option<Key> {
+        let Reach::Named(name) = self.kind.reach() else { return None };
+        Some(Key::new(self.kind, self.namespace.as_ref()?, name))
     }
 
     pub(super) fn field_selector(&self) -> Option<String> {
-        (self.kind == Kind::Pod).then(|| "status.phase!=Succeeded,status.phase!=Failed".into())
+        match (self.kind, self.kind.reach()) {
+            (Kind::Pod, _) => Some("status.phase!=Succeeded,status.phase!=Failed".into()),
+            // With this selector, an RBAC rule with `resourceNames` allows a list and a watch.
+            (_, Reach::Named(name)) => Some(name_selector(name)),
+            _ => None,
+        }
     }
 
     fn action(&self) -> String {
@@ -65,29 +87,29 @@ impl fmt::Display for Listing {
     }
 }
 
-pub(super) struct Page {
+pub(super) struct ListPage {
     pub meta: ListMeta,
     listing: Listing,
     body: Body,
-    progress: Progress,
+    paging: Paging,
 }
 
 /// How far a list has come.
 #[derive(Clone, Copy)]
-struct Progress {
+struct Paging {
     largest_page: u32,
     /// The most objects in the pages so far.
     asked: u32,
     last_bytes: usize,
 }
 
-impl Progress {
+impl Paging {
     fn limit(self) -> u32 {
         (self.asked / 4).clamp(FIRST_PAGE_SIZE, self.largest_page)
     }
 }
 
-impl Page {
+impl ListPage {
     /// Hands over each object's JSON, without its `kind` and `apiVersion`.
     pub fn try_for_each<E: From<Error>>(&self, mut take: impl FnMut(&str) -> Result<(), E>) -> Result<(), E> {
         let garbled = |cause| Error::failed(self.listing.action(), &cause);
@@ -102,48 +124,64 @@ pub(super) fn pages(
     client: Client,
     listing: Listing,
     largest_page: u32,
-) -> impl Stream<Item = Result<Page, Error>> + Send {
-    enum Next {
+) -> impl Stream<Item = Result<ListPage, Error>> + Send {
+    enum NextPage {
         First,
-        Downloading(AbortOnDropHandle<Result<Page, Error>>),
+        Downloading(AbortOnDropHandle<Result<ListPage, Error>>),
         Done,
     }
-    stream::try_unfold(Next::First, move |next| {
+    stream::try_unfold(NextPage::First, move |next| {
         let (client, listing) = (client.clone(), listing.clone());
         async move {
             let page = match next {
-                Next::First => {
-                    download(&client, &listing, None, Progress { largest_page, asked: 0, last_bytes: 0 }).await?
+                NextPage::First => {
+                    download(&client, &listing, None, Paging { largest_page, asked: 0, last_bytes: 0 }).await?
                 }
-                Next::Downloading(task) => task.await.map_err(|cause| Error::failed(listing.action(), &cause))??,
-                Next::Done => return Ok(None),
+                NextPage::Downloading(task) => {
+                    task.await.map_err(|cause| Error::failed(listing.action(), &cause))??
+                }
+                NextPage::Done => return Ok(None),
             };
             if page.meta.next.is_empty() {
-                return Ok(Some((page, Next::Done)));
+                return Ok(Some((page, NextPage::Done)));
             }
-            let task = tokio::spawn(later_page(client, listing, page.meta.next.clone(), page.progress));
-            Ok(Some((page, Next::Downloading(AbortOnDropHandle::new(task)))))
+            let task = tokio::spawn(later_page(client, listing, page.meta.next.clone(), page.paging));
+            Ok(Some((page, NextPage::Downloading(AbortOnDropHandle::new(task)))))
         }
     })
 }
 
-/// Whether the cluster has yet to reach this resource version, as after a restore of etcd.
-/// A watch from such a version reports no error: it drops every event until the cluster gets there.
-pub(super) async fn is_in_the_future(client: &Client, listing: &Listing, version: &str) -> Result<bool, Error> {
-    let first = ListParams::default().limit(1);
-    let latest = call::within(REQUEST_TIMEOUT, || listing.action(), read(client, listing, &first, 0)).await?.0;
-    let latest = latest.resource_version;
-    Ok(matches!((version.parse::<u64>(), latest.parse::<u64>()), (Ok(version), Ok(latest)) if version > latest))
+/// The cluster's present resource version, from the shortest list.
+pub(super) async fn latest_version(client: &Client, listing: &Listing) -> Result<String, Error> {
+    // With the pods' selector, the API server would search for an unfinished pod.
+    let field_selector = listing.only_key().map(|key| name_selector(&key.name));
+    let params = ListParams { limit: Some(1), field_selector, ..ListParams::default() };
+    let (meta, _) = call::within(REQUEST_TIMEOUT, || listing.action(), read(client, listing, &params, 0)).await?;
+    Ok(meta.resource_version)
+}
+
+/// One object's JSON, if it exists. It comes from a list, which needs no permission beyond the cache's.
+pub(super) async fn by_name(client: &Client, key: &Key) -> Result<Option<String>, Error> {
+    let listing = Listing::within(key.kind, &key.namespace);
+    let params = ListParams::default().fields(&name_selector(&key.name));
+    let (_, body) = call::within(REQUEST_TIMEOUT, || listing.action(), read(client, &listing, &params, 0)).await?;
+    let garbled = |cause| Error::failed(listing.action(), &cause);
+    let first = body.items().map_err(garbled)?.next().transpose().map_err(garbled)?;
+    Ok(first.map(String::from))
+}
+
+pub(super) fn name_selector(name: &str) -> String {
+    format!("metadata.name={name}")
 }
 
 async fn later_page(
     client: Client,
     listing: Listing,
     mut token: String,
-    mut progress: Progress,
-) -> Result<Page, Error> {
+    mut paging: Paging,
+) -> Result<ListPage, Error> {
     for delay in RETRY_DELAYS {
-        match download(&client, &listing, Some(&token), progress).await {
+        match download(&client, &listing, Some(&token), paging).await {
             // An expired token comes with one that carries on from the same key, among newer objects.
             Err(Error::Refused { status, action }) if status.code == 410 => {
                 let offered = status.metadata.as_ref().and_then(|meta| meta.continue_.clone());
@@ -151,18 +189,18 @@ async fn later_page(
             }
             Err(error) if matches!(error, Error::Failed { .. }) || error.has_code(500) => {
                 // The page may be too large for a slow link, or for a proxy.
-                progress.largest_page = (progress.limit() / 4).max(FIRST_PAGE_SIZE);
+                paging.largest_page = (paging.limit() / 4).max(FIRST_PAGE_SIZE);
                 tokio::time::sleep(delay).await;
             }
             outcome => return outcome,
         }
     }
-    download(&client, &listing, Some(&token), progress).await
+    download(&client, &listing, Some(&token), paging).await
 }
 
-async fn download(client: &Client, listing: &Listing, token: Option<&str>, progress: Progress) -> Result<Page, Error> {
-    let limit = progress.limit();
-    let likely_size = (3 * progress.last_bytes).max(1 << 20);
+async fn download(client: &Client, listing: &Listing, token: Option<&str>, paging: Paging) -> Result<ListPage, Error> {
+    let limit = paging.limit();
+    let likely_size = (3 * paging.last_bytes).max(1 << 20);
     let params = ListParams {
         limit: Some(limit),
         continue_token: token.map(String::from),
@@ -171,8 +209,8 @@ async fn download(client: &Client, listing: &Listing, token: Option<&str>, progr
     };
     let (meta, body) =
         call::within(PAGE_TIMEOUT, || listing.action(), read(client, listing, &params, likely_size)).await?;
-    let progress = Progress { asked: progress.asked.saturating_add(limit), last_bytes: body.size(), ..progress };
-    Ok(Page { listing: listing.clone(), meta, body, progress })
+    let paging = Paging { asked: paging.asked.saturating_add(limit), last_bytes: body.size(), ..paging };
+    Ok(ListPage { listing: listing.clone(), meta, body, paging })
 }
 
 async fn read(client: &Client, listing: &Listing, params: &ListParams, size: usize) -> kube::Result<(ListMeta, Body)> {

@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 use super::call;
 use super::error::Error;
 use super::list::Listing;
-use super::publisher::Update;
+use super::update::CacheUpdate;
 use crate::model::Text;
 use crate::model::kind::Kind;
 use crate::model::namespace::Namespace;
@@ -117,11 +117,11 @@ impl Namespaces {
     }
 
     /// Only the namespaces' follower calls this, so no write is lost between load and store.
-    pub(super) fn note(&self, update: &Update) {
+    pub(super) fn note(&self, update: &CacheUpdate) {
         let mut listed = locked(&self.listed);
         match update {
-            Update::BeginList(_) => *listed = Some(ByName::new()),
-            Update::Objects(objects) => match listed.as_mut() {
+            CacheUpdate::BeginList(_) => *listed = Some(ByName::new()),
+            CacheUpdate::Objects(objects) => match listed.as_mut() {
                 Some(listed) => self.apply(objects, listed),
                 None => {
                     let mut known = ByName::clone(&self.known.load());
@@ -129,9 +129,11 @@ impl Namespaces {
                     self.known.store(Arc::new(known));
                 }
             },
-            Update::EndList => self.known.store(Arc::new(listed.take().unwrap_or_default())),
-            Update::Current(_) => self.is_watched.store(true, Ordering::Release),
-            Update::Behind(_) => self.is_watched.store(false, Ordering::Release),
+            CacheUpdate::EndList => self.known.store(Arc::new(listed.take().unwrap_or_default())),
+            CacheUpdate::Current(_) => self.is_watched.store(true, Ordering::Release),
+            CacheUpdate::Behind(_) | CacheUpdate::Absent(..) | CacheUpdate::Forbidden => {
+                self.is_watched.store(false, Ordering::Release)
+            }
         }
     }
 

@@ -3,13 +3,17 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use arc_swap::ArcSwapOption;
+use k8s_openapi::jiff::Timestamp;
 use tokio::sync::mpsc;
 
-use super::cache::{Cache, View};
+use super::autoscaler_status::StatusMemory;
+use super::list::Listing;
+use super::update::CacheUpdate;
+use super::view::{Freshness, View, is_essential};
 use crate::model::kind::Kind;
 use crate::model::object::Object;
-use crate::model::version::Version;
-use crate::snapshot::Builder;
+use crate::snapshot::{Builder, Coverage, Snapshot};
 
 /// Each snapshot makes the next changes copy what they touch, so changes that come close together share one.
 const SHORTEST_REST: Duration = Duration::from_millis(5);
@@ -17,141 +21,193 @@ const LONGEST_REST: Duration = Duration::from_millis(100);
 /// A rest lasts this many times as long as the publishing before it.
 const REST_FACTOR: u32 = 8;
 
-pub(super) enum Update {
-    BeginList(Version),
-    Objects(Vec<Object>),
-    EndList,
-    /// The kind's watch worked at that time. Each one says so as it opens and as it ends.
-    Current(Instant),
-    /// Changes since then may be missing.
-    Behind(Instant),
+pub(super) struct Publisher {
+    view: Arc<ArcSwapOption<View>>,
+    builder: Builder,
+    /// An update names its listing by its index here.
+    followed: Vec<Followed>,
+    statuses: StatusMemory,
+    /// The last whole snapshot. It stays in use while an essential kind is listed again.
+    published: Option<Snapshot>,
+    published_at: Instant,
 }
 
-pub(super) struct Publisher {
-    cache: Arc<Cache>,
-    builder: Builder,
-    /// The kinds that have not yet been both listed and watched.
-    unsynced: Vec<Kind>,
-    behind_since: [Option<Instant>; Kind::ALL.len()],
-    confirmed_at: [Option<Instant>; Kind::ALL.len()],
+/// What is known of one listing.
+struct Followed {
+    listing: Listing,
+    /// `None` until it has been listed and watched, or found absent or forbidden.
+    coverage: Option<Coverage>,
+    /// Of its objects in the builder.
+    freshness: Freshness,
+    /// Of its objects in the published snapshot.
+    published_freshness: Freshness,
+    /// The objects of a list under way, which are held back so that no snapshot has half of them.
+    /// The essential kinds are too large to hold twice, so publishing waits for their lists instead.
+    listed: Option<Vec<Object>>,
+}
+
+impl Followed {
+    /// An optional kind is given a little time to answer, and after that the server is ready without it.
+    fn holds_up_readiness(&self, now: Instant) -> bool {
+        let is_given_up = self.listing.kind.is_optional() && self.freshness.is_stale(now);
+        self.coverage.is_none() && !is_given_up
+    }
+
+    fn set_freshness(&mut self, freshness: Freshness, published_at: Instant) {
+        self.freshness = freshness;
+        // A kind that was behind in the published snapshot stays so until the next one.
+        if let Freshness::Confirmed(_) = self.published_freshness {
+            self.published_freshness = freshness.no_later_than(published_at);
+        }
+    }
 }
 
 impl Publisher {
-    pub fn new(cache: Arc<Cache>) -> Publisher {
+    pub fn new(listings: Vec<Listing>, view: Arc<ArcSwapOption<View>>) -> Publisher {
+        let now = Instant::now();
+        let freshness = Freshness::Behind(now);
+        let start =
+            |listing| Followed { listing, coverage: None, freshness, published_freshness: freshness, listed: None };
+        let mut builder = Builder::default();
+        for kind in Kind::ALL {
+            builder.set_coverage(*kind, Coverage::Complete);
+        }
         Publisher {
-            cache,
-            builder: Builder::default(),
-            unsynced: Kind::ALL.to_vec(),
-            behind_since: Default::default(),
-            confirmed_at: Default::default(),
+            view,
+            builder,
+            followed: listings.into_iter().map(start).collect(),
+            statuses: StatusMemory::default(),
+            published: None,
+            published_at: now,
         }
     }
 
-    /// Blocks until every sender is gone.
-    pub fn run(mut self, mut updates: mpsc::Receiver<(Kind, Update)>) {
+    /// Blocks until every sender is gone. Each watch reports every few seconds, so the loop needs no timer.
+    pub fn run(mut self, mut updates: mpsc::Receiver<(usize, CacheUpdate)>) {
         let mut batch = Vec::new();
         let most = updates.max_capacity();
         while updates.blocking_recv_many(&mut batch, most) > 0 {
-            batch.drain(..).for_each(|(kind, update)| self.apply(kind, update));
+            for (index, update) in batch.drain(..) {
+                self.apply(index, update);
+            }
             let started = Instant::now();
-            if self.publish() {
+            if self.publish(started) {
                 std::thread::sleep((started.elapsed() * REST_FACTOR).clamp(SHORTEST_REST, LONGEST_REST));
             }
         }
     }
 
-    fn apply(&mut self, kind: Kind, update: Update) {
+    fn apply(&mut self, index: usize, update: CacheUpdate) {
+        let followed = &mut self.followed[index];
+        let kind = followed.listing.kind;
         match update {
-            Update::BeginList(version) => {
+            CacheUpdate::BeginList(version) if is_essential(kind) => {
                 if kind == Kind::Pod {
                     self.builder.set_version(version);
                 }
                 self.builder.begin_relist(kind);
             }
-            Update::Objects(objects) => objects.into_iter().for_each(|object| self.builder.apply(object)),
-            Update::EndList => self.builder.end_relist(kind),
-            Update::Current(at) => {
-                self.confirmed_at[kind as usize] = Some(at);
-                self.behind_since[kind as usize] = None;
-                self.unsynced.retain(|other| *other != kind);
+            CacheUpdate::BeginList(_) => {
+                followed.listed = Some(Vec::new());
+                if followed.coverage == Some(Coverage::NotInstalled) {
+                    followed.coverage = Some(Coverage::Unreadable);
+                }
             }
-            Update::Behind(since) => {
-                self.confirmed_at[kind as usize] = None;
-                self.behind_since[kind as usize] = Some(since);
+            CacheUpdate::Objects(objects) => match &mut followed.listed {
+                Some(listed) => listed.extend(objects),
+                None => self.store(objects),
+            },
+            CacheUpdate::EndList => match followed.listed.take() {
+                Some(objects) => self.replace(index, objects),
+                None => self.builder.end_relist(kind),
+            },
+            CacheUpdate::Current(at) => {
+                followed.coverage = Some(Coverage::Complete);
+                followed.set_freshness(Freshness::Confirmed(at), self.published_at);
+            }
+            CacheUpdate::Behind(since) => {
+                followed.listed = None;
+                if !matches!(followed.freshness, Freshness::Forbidden) {
+                    followed.set_freshness(Freshness::Behind(since), self.published_at);
+                }
+            }
+            CacheUpdate::Absent(coverage, at) => {
+                followed.listed = None;
+                followed.coverage = Some(coverage);
+                followed.set_freshness(Freshness::Confirmed(at), self.published_at);
+                self.replace(index, Vec::new());
+            }
+            CacheUpdate::Forbidden => {
+                followed.listed = None;
+                followed.coverage = Some(Coverage::Unreadable);
+                followed.set_freshness(Freshness::Forbidden, self.published_at);
             }
         }
     }
 
-    /// Whether there was a whole snapshot to publish.
-    fn publish(&mut self) -> bool {
-        if !self.unsynced.is_empty() {
-            return false;
-        }
-        let behind_since = self.behind_since.iter().flatten().min().copied();
-        let last = self.cache.view.load_full();
-        if self.builder.is_relisting() {
-            // The last whole snapshot stays, and only gets older.
-            if let Some(last) = last {
-                let behind_since = behind_since.into_iter().chain(last.behind_since).min();
-                let view = View { snapshot: last.snapshot.clone(), behind_since, confirmed_at: last.confirmed_at };
-                self.cache.view.store(Some(Arc::new(view)));
+    fn store(&mut self, objects: Vec<Object>) {
+        for mut object in objects {
+            if object.key.kind == Kind::ConfigMap {
+                object = self.statuses.observe(object, Instant::now());
             }
+            self.builder.apply(object);
+        }
+    }
+
+    /// Makes these the listing's only objects.
+    fn replace(&mut self, index: usize, objects: Vec<Object>) {
+        let listing = &self.followed[index].listing;
+        let kind = listing.kind;
+        match listing.only_key() {
+            // The kind's other listings keep their objects.
+            Some(key) if objects.is_empty() => self.store(vec![Object { key, record: None }]),
+            Some(_) => self.store(objects),
+            None => {
+                self.builder.begin_relist(kind);
+                self.store(objects);
+                self.builder.end_relist(kind);
+            }
+        }
+    }
+
+    /// Whether there was a whole snapshot to publish. If not, the last one stays, and only gets older.
+    fn publish(&mut self, now: Instant) -> bool {
+        if self.followed.iter().any(|followed| followed.holds_up_readiness(now)) {
             return false;
         }
-        let snapshot = Arc::new(self.builder.freeze());
-        if last.is_none() {
+        let is_whole = !self.builder.is_relisting();
+        if is_whole {
+            self.freeze(now);
+        }
+        if let Some(snapshot) = &self.published {
+            let freshness = self.followed.iter().map(|one| (one.listing.kind, one.published_freshness)).collect();
+            self.view.store(Some(Arc::new(View::new(snapshot.clone(), freshness))));
+        }
+        is_whole
+    }
+
+    fn freeze(&mut self, now: Instant) {
+        for key in self.statuses.expire(now) {
+            self.builder.remove(key);
+        }
+        self.builder.set_taken_at(Timestamp::now().as_second());
+        let mut snapshot = self.builder.freeze();
+        for followed in &mut self.followed {
+            followed.published_freshness = followed.freshness;
+            // A kind is complete only if all of its listings are.
+            let coverage = followed.coverage.unwrap_or(Coverage::Unreadable);
+            if coverage != Coverage::Complete {
+                snapshot.catalog.set_coverage(followed.listing.kind, coverage);
+            }
+        }
+        if self.published.is_none() {
             let (nodes, pods) = (snapshot.count(Kind::Node), snapshot.count(Kind::Pod));
             tracing::info!(nodes, pods, version = %snapshot.version, "the cache is in sync");
         }
-        let confirmed_at = self.confirmed_at.iter().flatten().min().copied();
-        self.cache.view.store(Some(Arc::new(View { snapshot, behind_since, confirmed_at })));
-        true
+        self.published = Some(snapshot);
+        self.published_at = now;
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::cluster::STALE_AFTER;
-    use crate::snapshot::Snapshot;
-
-    fn synced() -> Publisher {
-        let mut publisher = Publisher::new(Cache::fixed(Snapshot::default(), Arc::default()));
-        Kind::ALL.iter().for_each(|kind| publisher.apply(*kind, Update::Current(Instant::now())));
-        publisher
-    }
-
-    fn is_trusted_after(publisher: &mut Publisher, kind: Kind, update: Update) -> bool {
-        publisher.apply(kind, update);
-        publisher.publish();
-        publisher.cache.snapshot().is_some()
-    }
-
-    #[test]
-    fn one_kind_that_is_long_behind_makes_the_cache_stale() {
-        let publisher = &mut synced();
-        assert!(is_trusted_after(publisher, Kind::Node, Update::Behind(Instant::now())));
-        assert!(!is_trusted_after(publisher, Kind::Job, Update::Behind(Instant::now() - STALE_AFTER)));
-        assert!(publisher.cache.has_synced());
-        assert!(is_trusted_after(publisher, Kind::Job, Update::Current(Instant::now())));
-    }
-
-    #[test]
-    fn one_watch_that_is_long_silent_makes_the_cache_stale_with_no_report_of_a_fault() {
-        let publisher = &mut synced();
-        let within_a_lifetime = Instant::now() - Duration::from_secs(5);
-        assert!(is_trusted_after(publisher, Kind::Node, Update::Current(within_a_lifetime)));
-        assert_eq!(publisher.cache.latest().unwrap().1, Duration::ZERO);
-        assert!(!is_trusted_after(publisher, Kind::Job, Update::Current(Instant::now() - STALE_AFTER)));
-        assert!(publisher.cache.latest().unwrap().1 >= STALE_AFTER);
-    }
-
-    #[test]
-    fn a_kind_that_catches_up_during_anothers_relist_stays_behind_until_it_is_published() {
-        let publisher = &mut synced();
-        assert!(!is_trusted_after(publisher, Kind::Job, Update::Behind(Instant::now() - STALE_AFTER)));
-        assert!(!is_trusted_after(publisher, Kind::Node, Update::BeginList(Version::default())));
-        assert!(!is_trusted_after(publisher, Kind::Job, Update::Current(Instant::now())));
-        assert!(is_trusted_after(publisher, Kind::Node, Update::EndList));
-    }
-}
+mod tests;

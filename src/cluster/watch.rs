@@ -1,28 +1,29 @@
 //! One watch request, as a series of events whose objects are still text.
 
+use std::fmt::Display;
 use std::pin::Pin;
 use std::time::{Duration, Instant};
 
 use futures_util::{AsyncBufRead, AsyncBufReadExt};
 use kube::Client;
 use kube::api::WatchParams;
+use kube::core::Request;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::REQUEST_TIMEOUT;
-use super::call;
+use super::call::{self, REQUEST_TIMEOUT};
 use super::error::Error;
-use super::list::Listing;
 use crate::model::Text;
 
 /// The API server ends each watch after this long, which is the only sign of life that a quiet cluster gives.
-/// Each watch has a connection of its own that can freeze alone, so no shared probe could vouch for it.
+/// One probe for all watches would not do, because each has a connection of its own that can freeze.
 const LIFETIME_SECONDS: u32 = 10;
 /// A watch that has not ended by then is dead. This leaves time to replace it before the cache is stale.
 pub(super) const OVERDUE_AFTER: Duration = Duration::from_secs(LIFETIME_SECONDS as u64 + 2);
 
 pub(super) struct Watch {
-    listing: Listing,
+    /// Completes "cannot ...".
+    action: String,
     body: Pin<Box<dyn AsyncBufRead + Send>>,
     line: Vec<u8>,
     opened_at: Instant,
@@ -32,7 +33,7 @@ pub(super) struct Watch {
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
-pub(super) enum Change {
+pub(super) enum EventType {
     Added,
     Modified,
     Deleted,
@@ -40,46 +41,50 @@ pub(super) enum Change {
     Error,
 }
 
-pub(super) struct Event<'a> {
-    pub change: Change,
-    pub identity: Identity,
+pub(super) struct WatchEvent<'a> {
+    pub event_type: EventType,
+    pub reference: ObjectRef,
     pub object: &'a str,
 }
 
 /// What can be read even of an object that does not decode.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Identity {
+pub(super) struct ObjectRef {
     pub namespace: Text,
     pub name: Text,
     pub uid: Text,
     pub resource_version: Text,
 }
 
-impl Identity {
-    pub fn of(object: &str) -> serde_json::Result<Identity> {
+impl ObjectRef {
+    pub fn of(object: &str) -> serde_json::Result<ObjectRef> {
         #[derive(Deserialize)]
         struct Wire {
-            metadata: Identity,
+            metadata: ObjectRef,
         }
         serde_json::from_str(object).map(|Wire { metadata }| metadata)
     }
 }
 
 impl Watch {
-    pub async fn open(client: &Client, listing: Listing, resource_version: &str) -> Result<Watch, Error> {
-        let params = WatchParams {
-            timeout: Some(LIFETIME_SECONDS),
-            field_selector: listing.field_selector(),
-            ..WatchParams::default()
-        };
+    /// `subject` names what is watched, in errors.
+    pub async fn open(
+        client: &Client,
+        collection: &Request,
+        field_selector: Option<String>,
+        subject: impl Display,
+        resource_version: &str,
+    ) -> Result<Watch, Error> {
+        let action = format!("watch {subject}");
+        let params = WatchParams { timeout: Some(LIFETIME_SECONDS), field_selector, ..WatchParams::default() };
         let open = async {
-            let request = listing.request().watch(&params, resource_version).map_err(kube::Error::BuildRequest)?;
+            let request = collection.watch(&params, resource_version).map_err(kube::Error::BuildRequest)?;
             client.request_stream(request).await
         };
-        let body = Box::pin(call::within(REQUEST_TIMEOUT, || format!("watch {listing}"), open).await?);
+        let body = Box::pin(call::within(REQUEST_TIMEOUT, || action.clone(), open).await?);
         let now = Instant::now();
-        Ok(Watch { listing, body, line: Vec::new(), opened_at: now, alive_at: now })
+        Ok(Watch { action, body, line: Vec::new(), opened_at: now, alive_at: now })
     }
 
     /// Whether nothing arrives for this long.
@@ -88,16 +93,16 @@ impl Watch {
     }
 
     /// `None` when the API server has ended the watch. An event of type `Error` comes back as an error.
-    pub async fn next(&mut self) -> Result<Option<Event<'_>>, Error> {
+    pub async fn next(&mut self) -> Result<Option<WatchEvent<'_>>, Error> {
         #[derive(Deserialize)]
         struct Wire<'a> {
             #[serde(rename = "type")]
-            change: Change,
+            event_type: EventType,
             #[serde(borrow)]
             object: &'a RawValue,
         }
 
-        let action = || format!("watch {}", self.listing);
+        let action = || self.action.clone();
         self.line.clear();
         let deadline = self.opened_at + OVERDUE_AFTER;
         let read = tokio::time::timeout_at(deadline.into(), self.body.read_until(b'\n', &mut self.line)).await;
@@ -115,11 +120,11 @@ impl Watch {
             return Ok(None);
         }
         let garbled = |cause| Error::failed(action(), &cause);
-        let Wire { change, object } = serde_json::from_slice(&self.line).map_err(garbled)?;
+        let Wire { event_type, object } = serde_json::from_slice(&self.line).map_err(garbled)?;
         let object = object.get();
-        if change == Change::Error {
+        if event_type == EventType::Error {
             return Err(Error::refused(action(), serde_json::from_str(object).map_err(garbled)?));
         }
-        Ok(Some(Event { change, identity: Identity::of(object).map_err(garbled)?, object }))
+        Ok(Some(WatchEvent { event_type, reference: ObjectRef::of(object).map_err(garbled)?, object }))
     }
 }

@@ -10,11 +10,10 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::REQUEST_TIMEOUT;
-use super::call::send;
+use super::call::{REQUEST_TIMEOUT, send};
 use super::error::Error;
 use super::list::Listing;
-use super::watch::Identity;
+use super::watch::ObjectRef;
 use crate::model::object::Key;
 use crate::model::workload::Workload;
 use crate::model::workload::digest::Digest;
@@ -30,7 +29,7 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(40);
 /// A workload as the API server had it a moment ago.
 pub struct Fresh {
     pub workload: Workload,
-    identity: Identity,
+    identity: ObjectRef,
 }
 
 pub struct Event {
@@ -53,12 +52,12 @@ impl Fresh {
         let garbled = |cause| Error::failed(action(), &cause);
         let Some(object) = serde_json::from_str::<List>(&text).map_err(garbled)?.items.pop() else { return Ok(None) };
         let workload = Workload::decode(key.kind, object.get()).map_err(|fault| Error::failed(action(), &fault))?;
-        Ok(Some(Fresh { workload, identity: Identity::of(object.get()).map_err(garbled)? }))
+        Ok(Some(Fresh { workload, identity: ObjectRef::of(object.get()).map_err(garbled)? }))
     }
 
     /// Gives the workload as admitted and stored, or `None` if anyone has written to it since it was read.
     pub async fn annotate(&self, client: &Client, key: &str, value: &str) -> Result<Option<Workload>, Error> {
-        let Identity { namespace, name, resource_version, .. } = &self.identity;
+        let ObjectRef { namespace, name, resource_version, .. } = &self.identity;
         let listing = Listing::within(self.workload.kind, namespace);
         let action = || format!("patch {listing}");
         let patch = json!({"metadata": {"resourceVersion": resource_version, "annotations": {key: value}}});
@@ -73,7 +72,7 @@ impl Fresh {
     /// The Event's name comes from its reason and the workload's generation, so replicas that say the same make only
     /// one. Tells whether this call made it.
     pub async fn emit(&self, client: &Client, event: Event) -> Result<bool, Error> {
-        let Identity { namespace, name, uid, .. } = &self.identity;
+        let ObjectRef { namespace, name, uid, .. } = &self.identity;
         let kind = self.workload.kind;
         let digest = Digest::of(format!("{uid} {:?} {}", self.workload.meta.generation, event.reason).as_bytes());
         let body = json!({

@@ -50,7 +50,7 @@ async fn readiness(State(admin): State<Arc<Admin>>) -> (StatusCode, &'static str
 
 async fn metrics(State(admin): State<Arc<Admin>>) -> Result<impl IntoResponse, StatusCode> {
     if let Some((snapshot, age)) = admin.cache.latest() {
-        admin.metrics.set_cache(age, |kind| snapshot.count(kind));
+        admin.metrics.set_cache(age, &snapshot);
     }
     if let Some(resolver) = admin.certificate.get() {
         admin.metrics.set_certificate_expiry(resolver.expiry());

@@ -6,13 +6,15 @@ mod client_ca;
 mod frozen_link;
 mod limits;
 mod logs;
+mod optional_kinds;
 mod registrations;
 mod relay;
 mod stream;
 mod twin;
 
 use berth::cluster::Listing;
-use berth::model::kind::Kind;
+use berth::model::kind::{Kind, Reach};
+use berth::policy::Settings;
 use serde_json::{Value, json};
 
 use crate::fixtures::{assert_no_rollout, record, required, required_keys, web};
@@ -23,6 +25,7 @@ use stream::Stream;
 use twin::Twin;
 
 const MUTATING: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/berth";
+const ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/berth";
 
 /// Three nodes, and five running replicas of `web` whose anti-affinity Berth has relaxed.
 fn relaxed(options: &BerthOptions) -> Cluster {
@@ -39,13 +42,27 @@ fn two_replicas() -> BerthOptions {
     BerthOptions { replicas: 2, flags: vec!["--shutdown-delay=1".into()], ..BerthOptions::default() }
 }
 
+/// The paths of the lists that Berth reads of a kind. There are none if the kind is not installed.
+fn served_paths(api: &Api, kind: Kind) -> Vec<String> {
+    let paths = Listing::covering(kind, &Settings::default()).into_iter().map(|listing| listing.request().url_path);
+    paths.filter(|path| api.request("GET", &format!("{path}?limit=1"), &Value::Null).status != 404).collect()
+}
+
+fn fresh_list(api: &Api, kind: Kind) -> Vec<Value> {
+    let mut objects: Vec<Value> = served_paths(api, kind).iter().flat_map(|path| api.list(path)).collect();
+    if let Reach::Named(name) = kind.reach() {
+        objects.retain(|object| object["metadata"]["name"] == name);
+    }
+    objects
+}
+
 /// Every running replica holds as many objects of each kind as a fresh list has, and sees a node's present labels.
 fn assert_cache_is_whole(cluster: &mut Cluster) {
     let api = cluster.api().clone();
     for replica in cluster.berth().replicas.iter().filter(|replica| replica.is_ready()) {
         for kind in Kind::ALL {
             wait_for("the cache to equal a fresh list", || {
-                let listed = api.list(&Listing::all(*kind).request().url_path).len() as f64;
+                let listed = fresh_list(&api, *kind).len() as f64;
                 let cached = replica.metric("berth_cache_objects", &[&format!("kind=\"{kind}\"")]);
                 (cached == listed).then_some(()).ok_or_else(|| format!("{kind}: {cached} cached, {listed} listed"))
             });
@@ -162,27 +179,28 @@ fn with_berth_killed_writes_pass_except_those_that_would_undo_its_work() {
     assert_cache_is_whole(&mut cluster);
 }
 
-fn may(api: &Api, verb: &str) -> bool {
-    let attributes = json!({"verb": verb, "group": "policy", "resource": "poddisruptionbudgets"});
+fn may(api: &Api, verb: &str, kind: Kind) -> bool {
+    let attributes = json!({"verb": verb, "group": kind.group(), "resource": kind.plural()});
     let spec = json!({"user": "system:serviceaccount:berth-system:berth", "resourceAttributes": attributes});
     let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec});
     api.create(&review)["status"]["allowed"] == true
 }
 
 #[test]
-fn a_missing_permission_is_named_and_keeps_berth_unready() {
-    const ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/berth";
+fn a_missing_permission_for_a_required_kind_is_named_and_keeps_berth_unready() {
     let mut cluster = Cluster::with_berth();
     let (api, rules) = (cluster.api().clone(), cluster.api().get(ROLE)["rules"].take());
-    let policy = items(&rules).iter().position(|rule| rule["apiGroups"][0] == "policy").unwrap();
+    let storage = items(&rules).iter().position(|rule| rule["apiGroups"][0] == "storage.k8s.io").unwrap();
     let replica = &mut cluster.berth().replicas[0];
     for (granted, missing) in [("watch", "list"), ("list", "watch")] {
         let mut narrowed = rules.clone();
-        narrowed[policy]["verbs"] = json!([granted]);
+        narrowed[storage]["verbs"] = json!([granted]);
         api.patch(ROLE, &json!({"rules": narrowed}));
-        wait_until("the narrowed role to count", || !may(&api, missing) && may(&api, granted));
+        wait_until("the narrowed role to count", || {
+            !may(&api, missing, Kind::StorageClass) && may(&api, granted, Kind::StorageClass)
+        });
         replica.respawn();
-        let complaint = format!("missing permission to {missing} poddisruptionbudgets.policy");
+        let complaint = format!("missing permission to {missing} storageclasses.storage.k8s.io");
         wait_until("the log to name the permission", || replica.log().contains(&complaint));
         wait_until("the other kinds", || replica.metric("berth_cache_relists_total", &[]) >= 18.0);
         assert!(!replica.is_ready());

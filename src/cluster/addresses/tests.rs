@@ -7,7 +7,7 @@ use crate::model::version::Version;
 
 fn watched() -> Addresses {
     let addresses = Addresses::new(Arc::default());
-    addresses.note(&Update::Current(Instant::now()));
+    addresses.note(&CacheUpdate::Current(Instant::now()));
     addresses
 }
 
@@ -79,16 +79,16 @@ fn a_host_network_pods_address_is_trusted_whoever_else_has_it() {
 fn no_address_is_untrusted_while_the_watch_is_broken_silent_or_listing() {
     let addresses = &watched();
     add(addresses, "shop", "web", &["192.0.2.1"]);
-    for doubt in [Update::Behind(Instant::now()), Update::Current(Instant::now() - OVERDUE_AFTER)] {
+    for doubt in [CacheUpdate::Behind(Instant::now()), CacheUpdate::Current(Instant::now() - OVERDUE_AFTER)] {
         addresses.note(&doubt);
         assert!(!is_untrusted(addresses, "192.0.2.1"));
-        addresses.note(&Update::Current(Instant::now()));
+        addresses.note(&CacheUpdate::Current(Instant::now()));
         assert!(is_untrusted(addresses, "192.0.2.1"));
     }
 
-    addresses.note(&Update::BeginList(Version::default()));
+    addresses.note(&CacheUpdate::BeginList(Version::default()));
     add(addresses, "shop", "other", &["192.0.2.2"]);
     assert!(!is_untrusted(addresses, "192.0.2.2"), "a trusted pod with this address may be on the next page");
-    addresses.note(&Update::Current(Instant::now()));
+    addresses.note(&CacheUpdate::Current(Instant::now()));
     assert_eq!(["192.0.2.1", "192.0.2.2"].map(|address| is_untrusted(addresses, address)), [false, true]);
 }

@@ -20,18 +20,21 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use super::served_paths;
 use crate::harness::{Cluster, Replica, wait_until};
 
 pub struct Relay {
     shared: Arc<Shared>,
+    /// The path of each list that Berth watches.
+    watched: Vec<String>,
     _runtime: Runtime,
 }
 
 struct Shared {
     client: kube::Client,
     hang_up: Arc<Notify>,
-    /// The resources whose next watch asks for a version from long ago.
-    to_expire: Mutex<HashSet<&'static str>>,
+    /// The paths whose next watch asks for a version from long ago.
+    to_expire: Mutex<HashSet<String>>,
 }
 
 impl Relay {
@@ -50,7 +53,8 @@ impl Relay {
         let router = Router::new().fallback(move |request| own.clone().forward(request));
         runtime.spawn(listener::serve(socket, router, None, listener::Options::default(), CancellationToken::new()));
         cluster.berth().restart();
-        Relay { shared, _runtime: runtime }
+        let watched = Kind::ALL.iter().flat_map(|kind| served_paths(cluster.api(), *kind)).collect();
+        Relay { shared, watched, _runtime: runtime }
     }
 
     /// Returns when Berth has listed every kind again.
@@ -58,8 +62,8 @@ impl Relay {
         // Berth backs off from watches that end within a second.
         thread::sleep(Duration::from_millis(1100));
         let lists = || replica.metric("berth_cache_relists_total", &[]);
-        let goal = lists() + Kind::ALL.len() as f64;
-        self.shared.to_expire.lock().unwrap().extend(Kind::ALL.iter().map(|kind| kind.plural()));
+        let goal = lists() + self.watched.len() as f64;
+        self.shared.to_expire.lock().unwrap().extend(self.watched.iter().cloned());
         self.shared.hang_up.notify_waiters();
         wait_until("a relist of every kind", || {
             lists() >= goal && replica.metric("berth_cache_age_seconds", &[]) == 0.0
@@ -72,7 +76,7 @@ impl Shared {
         let (head, body) = request.into_parts();
         let mut uri = head.uri.to_string();
         let is_watch = uri.contains("watch=true");
-        if is_watch && self.to_expire.lock().unwrap().remove(head.uri.path().rsplit('/').next().unwrap()) {
+        if is_watch && self.to_expire.lock().unwrap().remove(head.uri.path()) {
             uri = uri.replace("&resourceVersion=", "&resourceVersion=1&was=");
         }
         let mut onward = Request::builder().method(head.method).uri(uri);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use berth::cluster::{self, Cache, Listing};
+use berth::cluster::{self, Cache};
 use berth::model::kind::Kind;
 use berth::model::namespace::Namespace;
 use berth::model::object::Object;
@@ -12,6 +12,7 @@ use berth::snapshot::{Builder, Snapshot};
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
+use super::fresh_list;
 use crate::harness::{Api, wait_for, wait_until};
 
 pub struct Twin {
@@ -31,12 +32,16 @@ impl Twin {
         Twin { cache, _tasks: tasks, _runtime: runtime }
     }
 
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.cache.snapshot().expect("the twin cache is stale")
+    }
+
     pub fn assert_equals_a_fresh_list(&self, api: &Api) {
         wait_for("the cache's records to equal a fresh list's", || {
             let cached = self.cache.snapshot().ok_or("it is stale")?;
             let mut fresh = Builder::new(cached.version);
             for kind in Kind::ALL {
-                for object in api.list(&Listing::all(*kind).request().url_path) {
+                for object in fresh_list(api, *kind) {
                     fresh.apply(Object::decode(*kind, &object.to_string(), "", cached.version).unwrap());
                 }
             }

@@ -156,6 +156,7 @@ async fn a_broken_watch_resumes_from_its_bookmark_without_a_list() {
 #[tokio::test]
 async fn one_frozen_watch_is_replaced_before_the_cache_is_stale_and_quiet_ones_need_no_list() {
     let live = Live::synced(|_| ()).await;
+    let lists = live.api.count(&["limit=64"]);
     live.api.freeze_watch("nodes");
     until("another watch", || {
         assert!(live.cache.snapshot().is_some(), "the cache is stale");
@@ -164,7 +165,7 @@ async fn one_frozen_watch_is_replaced_before_the_cache_is_stale_and_quiet_ones_n
     .await;
     live.api.event("nodes", "ADDED", node("new"));
     until("the event", || live.nodes() == ["new"]).await;
-    assert_eq!(live.api.count(&["limit=64"]), Kind::ALL.len());
+    assert_eq!(live.api.count(&["limit=64"]), lists);
 }
 
 #[tokio::test]
