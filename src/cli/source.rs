@@ -1,29 +1,34 @@
 //! Where the cluster comes from: its API server, or a snapshot file.
 
-use std::collections::BTreeSet;
+mod file;
+mod live;
+mod saved;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
-use serde_json::{Value, json};
+use anyhow::{Context, Result};
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
 use tokio::runtime::Runtime;
 
-use super::input::{Entry, Fault, Input};
+pub use live::Live;
+pub use saved::trailer;
+
+use super::input::Input;
 use super::terminal::{self, Progress};
-use crate::cluster::{self, Client, Listing};
+use crate::cluster::{self, ObjectRef};
 use crate::json::Invalid;
 use crate::model::Text;
-use crate::model::kind::Kind;
+use crate::model::kind::{Kind, Reach};
 use crate::model::object::Object;
 use crate::model::version::Version;
-use crate::snapshot::Builder;
+use crate::policy::Settings;
+use crate::snapshot::{Builder, Coverage};
 use crate::text::quoted;
-
-/// The ConfigMap that opens a saved List. As an item it survives tools that reorder or convert the file.
-const HEADER: &str = "berth-snapshot";
-const FORMAT: &str = "1";
-/// Beyond this, one list of each kind is quicker than one for each namespace.
-const MOST_NAMESPACES_LISTED: usize = 8;
+use file::ClusterFile;
+use live::Selection;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "connection")]
@@ -54,13 +59,6 @@ pub struct Args {
     kubernetes_version: Option<Version>,
 }
 
-/// An API server, and the runtime that its client lives on.
-#[derive(Clone)]
-pub struct Live {
-    pub runtime: Arc<Runtime>,
-    pub client: Client,
-}
-
 impl Connection {
     pub fn open(&self) -> Result<Live> {
         let runtime = Arc::new(Runtime::new()?);
@@ -85,7 +83,10 @@ pub struct Scope {
 impl Scope {
     /// `None` for all namespaces.
     pub fn namespace(&self, source: &Source) -> Option<Text> {
-        (!self.all_namespaces).then(|| self.namespace.clone().unwrap_or_else(|| source.default_namespace().into()))
+        if self.all_namespaces {
+            return None;
+        }
+        Some(self.namespace.clone().unwrap_or_else(|| source.default_namespace().into()))
     }
 }
 
@@ -100,155 +101,129 @@ pub fn namespace_name(text: &str) -> Result<Text, &'static str> {
 
 pub struct Source {
     pub version: Version,
-    origin: Origin,
+    /// A plain dump does not say.
+    pub taken_at: Option<Timestamp>,
+    settings: Settings,
+    backend: Backend,
 }
 
-enum Origin {
-    File(Box<Input>),
+enum Backend {
+    File(Box<ClusterFile>),
     Live(Live),
 }
 
 impl Source {
-    pub fn open(args: &Args) -> Result<Source> {
+    pub fn open(args: &Args, settings: &Settings) -> Result<Source> {
         match &args.snapshot {
-            Some(path) => Source::of_file(Input::open(path)?, args.kubernetes_version),
+            Some(path) => Source::of_file(Input::open(path)?, args.kubernetes_version, settings),
             None => {
                 let live = args.connection.open().context("no cluster to read; give --kubeconfig or --snapshot")?;
-                Source::of_live(live, args.kubernetes_version)
+                Source::of_live(live, args.kubernetes_version, settings)
             }
         }
     }
 
-    pub fn of_live(live: Live, version: Option<Version>) -> Result<Source> {
-        let version = version.map_or_else(|| live.runtime.block_on(cluster::version(&live.client)), Ok)?;
-        Ok(Source { version, origin: Origin::Live(live) })
+    pub fn of_live(live: Live, version: Option<Version>, settings: &Settings) -> Result<Source> {
+        let version = match version {
+            Some(version) => version,
+            None => live.runtime.block_on(cluster::version(&live.client))?,
+        };
+        Ok(Source {
+            version,
+            taken_at: Some(Timestamp::now()),
+            settings: settings.clone(),
+            backend: Backend::Live(live),
+        })
     }
 
-    pub fn of_file(mut input: Input, version: Option<Version>) -> Result<Source> {
-        let saved = input.peek(|first| saved_version(first).map_err(|fault| first.locate(&fault))).transpose();
-        let saved = saved.map_err(|fault| fault.in_file(input.path()))?.flatten();
-        Ok(Source { version: version.or(saved).unwrap_or_default(), origin: Origin::File(input.into()) })
+    pub fn of_file(input: Input, version: Option<Version>, settings: &Settings) -> Result<Source> {
+        let file = ClusterFile::open(input)?;
+        let header = file.header.as_ref();
+        Ok(Source {
+            version: version.or(header.map(|header| header.version)).unwrap_or_default(),
+            taken_at: header.and_then(|header| header.taken_at),
+            settings: settings.clone(),
+            backend: Backend::File(file.into()),
+        })
     }
 
     /// The namespace that kubectl would use without `-n`.
     pub fn default_namespace(&self) -> &str {
-        match &self.origin {
-            Origin::File(_) => "default",
-            Origin::Live(live) => live.client.default_namespace(),
+        match &self.backend {
+            Backend::File(_) => "default",
+            Backend::Live(live) => live.client.default_namespace(),
         }
     }
 
     /// The first item of a saved List.
     pub fn header(&self) -> Value {
-        let data = json!({"format": FORMAT, "kubernetesVersion": self.version.to_string()});
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": HEADER}, "data": data})
+        saved::header(self.version, self.taken_at)
     }
 
-    /// Every node and pod, and of the other kinds at least what `namespaces` have. `None` is all of them.
+    /// At least all that bears on the workloads of `namespaces`. `None` is all of them.
     pub fn load(self, namespaces: Option<&BTreeSet<Text>>) -> Result<Builder> {
         let version = self.version;
         let mut builder = Builder::new(version);
-        self.read(
-            namespaces,
-            |kind, text| Object::decode(kind, text, "default", version),
-            |object| {
-                builder.apply(object);
-                Ok(())
-            },
-        )?;
-        builder.cover_kinds_held();
+        if let Some(time) = self.taken_at {
+            builder.set_taken_at(time.as_second());
+        }
+        let decode = |kind, text: &str| Object::decode(kind, text, "default", version);
+        let coverage = self.scan(namespaces, decode, |object| {
+            builder.apply(object);
+            Ok(())
+        })?;
+        for (kind, coverage) in coverage {
+            builder.set_coverage(kind, coverage);
+        }
         Ok(builder)
     }
 
-    /// Returns the kinds that the caller may not list.
+    /// Hands over what [`Source::load`] would hold, which includes the DaemonSets of other namespaces.
+    /// Returns the coverage of every kind.
+    pub fn scan<T: Send>(
+        self,
+        namespaces: Option<&BTreeSet<Text>>,
+        decode: impl Fn(Kind, &str) -> Result<T, Invalid> + Sync,
+        take: impl FnMut(T) -> Result<()>,
+    ) -> Result<BTreeMap<Kind, Coverage>> {
+        self.read_selection(&Selection { namespaces, reach: Kind::reach }, decode, take)
+    }
+
+    /// As [`Source::scan`], for a caller that acts on each workload: DaemonSets too are listed only in `namespaces`.
+    /// Returns the kinds that could not be listed.
     pub fn read<T: Send>(
         self,
         namespaces: Option<&BTreeSet<Text>>,
         decode: impl Fn(Kind, &str) -> Result<T, Invalid> + Sync,
-        mut take: impl FnMut(T) -> Result<()>,
+        take: impl FnMut(T) -> Result<()>,
     ) -> Result<BTreeSet<Kind>> {
+        let reach = |kind: Kind| if kind.is_workload() { Reach::OwnNamespace } else { kind.reach() };
+        let mut coverage = self.read_selection(&Selection { namespaces, reach }, decode, take)?;
+        coverage.retain(|_, coverage| *coverage == Coverage::Unreadable);
+        Ok(coverage.into_keys().collect())
+    }
+
+    fn read_selection<T: Send>(
+        self,
+        selection: &Selection<'_>,
+        decode: impl Fn(Kind, &str) -> Result<T, Invalid> + Sync,
+        mut take: impl FnMut(T) -> Result<()>,
+    ) -> Result<BTreeMap<Kind, Coverage>> {
         let mut progress = Progress::start();
         let mut take = |object| {
             progress.advance();
             take(object)
         };
-        match self.origin {
-            Origin::File(input) => read_file(*input, decode, take).map(|()| BTreeSet::new()),
-            Origin::Live(Live { runtime, client }) => {
-                let sink = |kind: Kind, text: &str| match decode(kind, text) {
-                    Ok(object) => take(object),
-                    Err(fault) => {
-                        let meta = &serde_json::from_str::<Value>(text).unwrap_or_default()["metadata"];
-                        terminal::note(&format!("left out the {kind} {}: {fault}", meta["name"]));
-                        Ok(())
-                    }
-                };
-                let forbidden = runtime.block_on(cluster::fetch(&client, listings(namespaces), sink))?;
-                report_forbidden(&forbidden)?;
-                Ok(forbidden.iter().map(|listing| listing.kind).collect())
-            }
+        match self.backend {
+            Backend::File(file) => file.read(&self.settings, decode, take),
+            Backend::Live(live) => live.read(selection, &self.settings, |kind, text| match decode(kind, text) {
+                Ok(object) => take(object),
+                Err(fault) => {
+                    let name = ObjectRef::of(text).unwrap_or_default().name;
+                    terminal::note(&format!("left out the {kind} {}: {fault}", quoted(&name)));
+                    Ok(())
+                }
+            }),
         }
     }
-}
-
-fn saved_version(first: &Entry<'_>) -> Result<Option<Version>, Invalid> {
-    if first.types.kind != "ConfigMap" {
-        return Ok(None);
-    }
-    let object: Value = serde_json::from_str(&first.json).unwrap_or_default();
-    if object["metadata"]["name"] != HEADER {
-        return Ok(None);
-    }
-    let field = |key: &str| object["data"][key].as_str().map_or_else(|| object["data"][key].to_string(), String::from);
-    if field("format") != FORMAT {
-        let problem =
-            format!("this Berth reads format {FORMAT}, not {}; take a new snapshot", quoted(&field("format")));
-        return Err(Invalid::new("data.format", problem));
-    }
-    let version = field("kubernetesVersion").parse::<Version>();
-    version.map(Some).map_err(|error| Invalid::new("data.kubernetesVersion", error.to_string()))
-}
-
-fn read_file<T: Send>(
-    input: Input,
-    decode: impl Fn(Kind, &str) -> Result<T, Invalid> + Sync,
-    mut take: impl FnMut(T) -> Result<()>,
-) -> Result<()> {
-    let (path, mut has_nodes) = (input.path().to_owned(), false);
-    input.read(
-        |entry| entry.kind().map(|kind| Ok((kind, decode(kind, &entry.json)?))).transpose(),
-        |found| {
-            let Some((kind, object)) = found else { return Ok(()) };
-            has_nodes |= kind == Kind::Node;
-            take(object)
-        },
-    )?;
-    if !has_nodes {
-        let advice = "make one with `berth snapshot` or `kubectl get ns,nodes,pods -A -o json`";
-        bail!(Fault::of_file(&path, format!("this snapshot has no nodes; {advice}")));
-    }
-    Ok(())
-}
-
-fn listings(namespaces: Option<&BTreeSet<Text>>) -> Vec<Listing> {
-    let few = namespaces.filter(|namespaces| namespaces.len() <= MOST_NAMESPACES_LISTED);
-    let of_kind = |kind: &Kind| match few {
-        // Pods take room and repel others across namespaces.
-        Some(few) if kind.is_namespaced() && *kind != Kind::Pod => {
-            few.iter().map(|namespace| Listing::within(*kind, namespace)).collect()
-        }
-        _ => vec![Listing::all(*kind)],
-    };
-    Kind::ALL.iter().flat_map(of_kind).collect()
-}
-
-fn report_forbidden(forbidden: &[Listing]) -> Result<()> {
-    let names = forbidden.iter().map(Listing::to_string).collect::<Vec<_>>().join(", ");
-    if forbidden.iter().any(|listing| matches!(listing.kind, Kind::Namespace | Kind::Node | Kind::Pod)) {
-        bail!("you may not list {names}; ask for that permission, or for a file from `berth snapshot`");
-    }
-    if !forbidden.is_empty() {
-        terminal::note(&format!("you may not list {names}, so the answer is for a cluster without them"));
-    }
-    Ok(())
 }

@@ -18,7 +18,7 @@ pub(super) async fn coverage_after(client: &Client, listing: &Listing, error: &E
     if kind.is_optional() && error.has_code(404) {
         return Some(Coverage::NotInstalled);
     }
-    if !matches!(error, Error::Forbidden { .. }) {
+    if !error.is_forbidden() {
         return None;
     }
     if kind.is_optional() && matches!(is_served(client, kind).await, Ok(false)) {

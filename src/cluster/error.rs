@@ -42,6 +42,10 @@ impl Error {
         }
     }
 
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self, Error::Forbidden { .. })
+    }
+
     pub(crate) fn has_code(&self, code: u16) -> bool {
         matches!(self, Error::Refused { status, .. } if status.code == code)
     }

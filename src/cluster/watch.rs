@@ -50,7 +50,7 @@ pub(super) struct WatchEvent<'a> {
 /// What can be read even of an object that does not decode.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct ObjectRef {
+pub struct ObjectRef {
     pub namespace: Text,
     pub name: Text,
     pub uid: Text,

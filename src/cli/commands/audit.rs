@@ -95,7 +95,7 @@ impl Wanted {
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let settings = args.judging.settings()?;
-    let source = Source::open(&args.source)?;
+    let source = Source::open(&args.source, &settings)?;
     let namespace = args.scope.namespace(&source);
     // The pods that lose their node compete for room across namespaces.
     let needed = namespace.clone().filter(|_| !args.what_if.removes_nodes()).map(|name| BTreeSet::from([name]));

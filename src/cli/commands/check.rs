@@ -71,7 +71,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     // Only YAML output gives the whole input back.
     let kinds = if matches!(args.output, Format::Yaml) { input::Kinds::All } else { input::Kinds::Known };
     let mut manifests = manifests::read(&args.files, args.recursive, kinds)?;
-    let source = Source::open(&args.source)?;
+    let source = Source::open(&args.source, &settings)?;
     let fallback = args.namespace.clone().unwrap_or_else(|| source.default_namespace().into());
     let mut namespaces = BTreeSet::new();
     for workload in manifests.iter_mut().filter_map(|manifest| manifest.workload.as_mut()) {

@@ -33,7 +33,7 @@ const CLUSTER: &str = include_str!("demo/cluster.yaml");
 const WORKLOADS: &str = include_str!("demo/workloads.yaml");
 
 pub fn run() -> Result<Outcome> {
-    let source = Source::of_file(Input::new(Path::new("cluster.yaml"), CLUSTER.as_bytes()), None)?;
+    let source = Source::of_file(Input::new(Path::new("cluster.yaml"), CLUSTER.as_bytes()), None, &Settings::default())?;
     let cluster = source.load(None)?.freeze();
     let stored = objects("cluster.yaml", CLUSTER)?;
     let scenes = objects("workloads.yaml", WORKLOADS)?;

@@ -68,7 +68,7 @@ struct Plan {
 pub fn run(args: &Args) -> Result<Outcome> {
     let settings = args.judging.settings()?;
     let live = args.connection.open()?;
-    let source = Source::of_live(live.clone(), None)?;
+    let source = Source::of_live(live.clone(), None, &settings)?;
     let namespace = args.scope.namespace(&source);
     let Found { cluster, marked, forbidden } =
         read(source, namespace.clone().map(|name| BTreeSet::from([name])).as_ref())?;

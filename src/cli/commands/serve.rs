@@ -19,8 +19,11 @@ pub fn run(args: &server::Args) -> Result<Outcome> {
     // The allocator would hold freed list pages for a second, which at a relist is most of the peak.
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     let settings = judging::settings(args.config.as_deref())?;
-    let load = |path| anyhow::Ok(Source::of_file(Input::open(path)?, args.kubernetes_version)?.load(None)?.freeze());
-    let snapshot = args.snapshot.as_deref().map(load).transpose()?;
+    let mut snapshot = None;
+    if let Some(path) = &args.snapshot {
+        let source = Source::of_file(Input::open(path)?, args.kubernetes_version, &settings)?;
+        snapshot = Some(source.load(None)?.freeze());
+    }
     let runtime = Runtime::new()?;
     let outcome = runtime.block_on(server::run(args, settings, snapshot));
     // The server has drained. A name lookup that hangs must not hold up the exit.

@@ -9,8 +9,9 @@ use tempfile::NamedTempFile;
 
 use crate::cli::render::data;
 use crate::cli::source::{self, Source};
-use crate::cli::{Outcome, input};
+use crate::cli::{Outcome, input, judging};
 use crate::model::object;
+use crate::policy::Settings;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -24,40 +25,50 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
+    /// The server's configuration file, for its clusterAutoscalerNamespaces
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
     #[command(flatten)]
     source: source::Args,
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    let source = Source::open(&args.source)?;
+    let settings = judging::settings(args.config.as_deref())?;
+    let source = Source::open(&args.source, &settings)?;
     match args.output.as_deref().filter(|path| !input::is_dash(path)) {
-        Some(path) => save(source, path)?,
-        None => write(source, io::stdout().lock())?,
+        Some(path) => save(source, &settings, path)?,
+        None => write(source, &settings, io::stdout().lock())?,
     }
     Ok(Outcome::Fine)
 }
 
-fn save(source: Source, path: &Path) -> Result<()> {
+fn save(source: Source, settings: &Settings, path: &Path) -> Result<()> {
     let failed = || format!("cannot write {}", path.display());
     // Renaming would replace a pipe, a device or a link instead of writing through it.
     if path.exists() && !path.is_file() {
-        return write(source, File::create(path).with_context(failed)?);
+        return write(source, settings, File::create(path).with_context(failed)?);
     }
     let target = path.canonicalize().or_else(|_| std::path::absolute(path)).with_context(failed)?;
     let draft = NamedTempFile::new_in(target.parent().unwrap_or(&target)).with_context(failed)?;
-    write(source, draft.as_file())?;
+    write(source, settings, draft.as_file())?;
     draft.as_file().sync_all().with_context(failed)?;
     draft.persist(target).map(drop).with_context(failed)
 }
 
-fn write(source: Source, out: impl Write) -> Result<()> {
+fn write(source: Source, settings: &Settings, out: impl Write) -> Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, out);
     write!(out, "{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{}", source.header())?;
-    source.read(
-        None,
-        |kind, text| Ok(object::redacted(kind, text)?.map(|object| data::escaped_json(object.to_string()))),
-        |line| Ok(line.map_or(Ok(()), |line| write!(out, ",\n{line}"))?),
-    )?;
-    out.write_all(b"\n]}\n")?;
+    let redact = |kind, text: &str| {
+        let object = object::redacted(kind, text)?;
+        Ok(object.map(|object| data::escaped_json(object.to_string())))
+    };
+    let coverage = source.scan(None, redact, |line| {
+        if let Some(line) = line {
+            write!(out, ",\n{line}")?;
+        }
+        Ok(())
+    })?;
+    writeln!(out, ",\n{}\n]}}", source::trailer(&coverage, settings))?;
     Ok(out.flush()?)
 }

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use berth::cluster::{self, Cache, Fresh, Listing};
+use berth::cluster::{self, Cache, Fresh, Listing, Unlisted};
 use berth::metrics::Metrics;
 use berth::model::kind::Kind;
 use berth::model::object::Key;
 use berth::server::Webhook;
+use berth::snapshot::Coverage;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
@@ -54,6 +55,10 @@ async fn until(what: &str, condition: impl Fn() -> bool) {
     panic!("gave up waiting for {what}");
 }
 
+fn gaps(unlisted: &[Unlisted]) -> Vec<(Kind, Coverage)> {
+    unlisted.iter().map(|one| (one.listing.kind, one.coverage)).collect()
+}
+
 fn pinned(pool: &str) -> Value {
     namespace("shop", json!({"berth.dev/node-selector": format!("pool={pool}")}))
 }
@@ -79,13 +84,54 @@ async fn a_fetch_gets_past_throttling_and_an_expired_token_and_names_what_is_for
 
     let mut names = Vec::new();
     let wanted = [Listing::within(Kind::Pod, "plain"), Listing::within(Kind::Node, "plain")];
-    let forbidden = cluster::fetch(&client, wanted, |_, text| {
+    let fetched = cluster::fetch(&client, wanted, |_, text| {
         names.push(serde_json::from_str::<Value>(text).unwrap()["metadata"]["name"].take());
         Ok::<_, cluster::Error>(())
     });
-    assert_eq!(forbidden.await.unwrap(), [Listing::all(Kind::Node)]);
+    assert_eq!(gaps(&fetched.await.unwrap()), [(Kind::Node, Coverage::Unreadable)]);
     assert_eq!(names, ["a", "b"]);
     assert_eq!(api.count(&["/api/v1/namespaces/plain/pods?", "Succeeded", "continue=offered"]), 1);
+}
+
+#[tokio::test]
+async fn a_fetch_goes_on_without_an_optional_kind_and_says_why() {
+    let (api, client) = ApiServer::start().await;
+    api.answer("nodepools", 404, failure(404));
+    api.answer("nodeclaims", 403, failure(403));
+    api.answer("machinedeployments", 500, failure(500));
+    api.answer("configmaps", 403, failure(403));
+    let mut wanted = [Kind::NodePool, Kind::NodeClaim, Kind::MachineDeployment].map(Listing::all).to_vec();
+    wanted.push(Listing::within(Kind::ConfigMap, "no-such-namespace"));
+    let unlisted = cluster::fetch(&client, wanted, |_, _| Ok::<_, cluster::Error>(())).await.unwrap();
+    let expected = [
+        (Kind::NodePool, Coverage::NotInstalled),
+        (Kind::NodeClaim, Coverage::NotInstalled),
+        (Kind::MachineDeployment, Coverage::Unreadable),
+    ];
+    assert_eq!(gaps(&unlisted), expected);
+}
+
+#[tokio::test]
+async fn optional_kinds_that_never_answer_are_unreadable_and_keep_nobody_unready() {
+    let live = Live::synced(|api| {
+        for resource in ["nodepools", "nodeclaims", "machinesets"] {
+            (0..10).for_each(|_| api.hang(resource));
+        }
+    })
+    .await;
+    let catalog = &live.cache.snapshot().unwrap().catalog;
+    assert!(catalog.is_unreadable(Kind::NodePool) && !catalog.may_lack(Kind::MachineDeployment));
+}
+
+#[tokio::test]
+async fn config_maps_are_read_only_by_name_and_in_the_trusted_namespaces() {
+    let live = Live::synced(|_| ()).await;
+    let by_name = |namespace| {
+        live.api.count(&[&format!("/namespaces/{namespace}/configmaps?"), "metadata.name%3Dcluster-autoscaler-status"])
+    };
+    let trusted = ["kube-system", "openshift-machine-api"].map(by_name);
+    assert!(trusted.iter().all(|requests| *requests > 0), "{trusted:?}");
+    assert_eq!(live.api.count(&["configmaps"]), trusted.iter().sum::<usize>());
 }
 
 #[tokio::test]
