@@ -1,4 +1,4 @@
-//! Calls to the API server: one-off reads for the command line, the server's live cache, and repair's writes.
+//! Calls to the API server: one-off reads for the command line, the server's live cache, and writes.
 
 mod access;
 mod addresses;
@@ -14,6 +14,7 @@ mod list;
 mod namespaces;
 mod protobuf;
 mod publisher;
+mod remote;
 mod update;
 mod view;
 mod watch;
@@ -22,14 +23,13 @@ mod write;
 pub use kube::Client;
 
 pub use cache::Cache;
-pub(crate) use call::send;
 pub use call::version;
 pub use connect::{connect, connect_from_pod};
 pub use error::Error;
-pub(crate) use error::described;
 pub use fetch::{Unlisted, fetch};
 pub use list::Listing;
 pub use namespaces::Namespaces;
+pub use remote::RemoteObject;
 pub use view::{STALE_AFTER, is_essential};
 pub(crate) use watch::ObjectRef;
-pub use write::{Event, Fresh};
+pub use write::{FIELD_MANAGER, LiveWorkload, RepairEvent};

@@ -82,12 +82,15 @@ pub async fn run(args: &Args, settings: Settings, snapshot: Option<Snapshot>) ->
         }
     };
 
-    if let Some(client) = client.clone().filter(|_| args.repair) {
+    if args.repair
+        && let Some(client) = client.clone()
+    {
         let repairer = Repairer { client, cache: cache.clone(), settings: settings.clone(), metrics: metrics.clone() };
         tasks.spawn(repairer.run(stop.clone()));
     }
 
-    // Before the certificate, which may take a while. It answers to the very end, so that a drain shows as not ready.
+    // The admin listener starts before the certificate is there, which may take a while. It is never stopped, so
+    // that probes see a drain as not ready.
     let certificate = OnceLock::new();
     let admin = Arc::new(Admin {
         cache: cache.clone(),
@@ -96,7 +99,8 @@ pub async fn run(args: &Args, settings: Settings, snapshot: Option<Snapshot>) ->
         dropped_log_lines,
         stop: stop.clone(),
     });
-    let options = listener::Options { max_connections: MOST_ADMIN_CONNECTIONS, ..listener::Options::default() };
+    let options =
+        listener::ListenerOptions { max_connections: MOST_ADMIN_CONNECTIONS, ..listener::ListenerOptions::default() };
     tasks.spawn(listener::serve(admin_socket, admin.clone().router(), None, options, CancellationToken::new()));
 
     let first_certificate = tls::start(&args.tls, client, &mut tasks)?;
@@ -106,7 +110,7 @@ pub async fn run(args: &Args, settings: Settings, snapshot: Option<Snapshot>) ->
         let tls = admin.certificate.get_or_init(|| resolver).server_config_with(client_verifier)?;
         let shutdown_delay = Duration::from_secs(args.shutdown_delay.into());
         let callers = Some(Arc::new(Callers::new(cache.clone(), metrics.clone())));
-        let options = listener::Options { shutdown_delay, callers, ..listener::Options::default() };
+        let options = listener::ListenerOptions { shutdown_delay, callers, ..listener::ListenerOptions::default() };
         let router = Webhook::router(cache, settings, metrics);
         listener::serve(webhook_socket, router, Some(tls), options, stop.clone()).await;
         tracing::info!("stopped");
@@ -115,7 +119,11 @@ pub async fn run(args: &Args, settings: Settings, snapshot: Option<Snapshot>) ->
     tokio::select! {
         outcome = serve => outcome,
         Some(ended) = tasks.join_next() => {
-            Err(Error::TaskEnded(ended.map_or_else(|error| error.to_string(), |()| "it returned".into())))
+            let cause = match ended {
+                Ok(()) => "it returned".into(),
+                Err(error) => error.to_string(),
+            };
+            Err(Error::TaskEnded(cause))
         }
     }
 }

@@ -4,7 +4,7 @@ use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use berth::server::listener;
 use berth::tls::Resolver;
-use berth::tls::generate::Identity;
+use berth::tls::generate::ServingIdentity;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use time::OffsetDateTime;
@@ -27,7 +27,7 @@ impl ConstantWebhook {
             ([(CONTENT_TYPE, "application/json")], answer.replace('@', uid))
         });
 
-        let identity = Identity::generate(&["127.0.0.1".into()], OffsetDateTime::now_utc()).unwrap();
+        let identity = ServingIdentity::generate(&["127.0.0.1".into()], OffsetDateTime::now_utc()).unwrap();
         let tls = Resolver::new(identity.pair().unwrap()).server_config().unwrap();
         let runtime = Runtime::new().unwrap();
         let socket = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
@@ -36,7 +36,7 @@ impl ConstantWebhook {
             socket,
             router,
             Some(tls),
-            listener::Options::default(),
+            listener::ListenerOptions::default(),
             CancellationToken::new(),
         ));
         ConstantWebhook {

@@ -16,29 +16,29 @@ use crate::policy::Settings;
 /// Read apart from the rest of the Pod, so that one which the cache cannot decode is still known by its address.
 #[derive(Deserialize)]
 struct AddressedPod {
-    metadata: Metadata,
+    metadata: PodName,
     #[serde(default)]
-    spec: Spec,
+    spec: NetworkSpec,
     #[serde(default)]
-    status: Status,
+    status: NetworkStatus,
 }
 
 #[derive(Deserialize)]
-struct Metadata {
+struct PodName {
     namespace: Text,
     name: Text,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Spec {
+struct NetworkSpec {
     host_network: bool,
 }
 
 /// The API server copies `podIP` into `podIPs`, which holds at most one address of each family.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Status {
+struct NetworkStatus {
     #[serde(rename = "podIPs")]
     pod_ips: Vec<PodIp>,
 }
@@ -52,11 +52,11 @@ struct PodIp {
 /// Holds only unfinished pods, since a pod that finishes leaves the watch as if it were deleted.
 pub struct Addresses {
     settings: Arc<Settings>,
-    index: RwLock<Index>,
+    index: RwLock<AddressIndex>,
 }
 
 #[derive(Default)]
-struct Index {
+struct AddressIndex {
     v4: Family<Ipv4Addr>,
     v6: Family<Ipv6Addr>,
     /// The last sign of life of the pods' watch. `None` while it is broken, or a list is under way.
@@ -65,13 +65,13 @@ struct Index {
 
 /// B-trees take less room than hash tables here, and never hold two copies while they grow.
 struct Family<A> {
-    by_pod: BTreeMap<PodId, Claim<A>>,
-    /// How many pods make each claim. A reused address has two until the first pod's end is reported.
-    counts: BTreeMap<Claim<A>, u32>,
+    by_pod: BTreeMap<PodId, HeldAddress<A>>,
+    /// How many pods hold each address. A reused address has two until the first pod's end is reported.
+    counts: BTreeMap<HeldAddress<A>, u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Claim<A> {
+struct HeldAddress<A> {
     address: A,
     is_trusted: bool,
 }
@@ -104,8 +104,8 @@ impl Addresses {
         let (mut v4, mut v6) = (None, None);
         for address in status.pod_ips.iter().filter_map(|entry| entry.ip.parse::<IpAddr>().ok()) {
             match address.to_canonical() {
-                IpAddr::V4(address) => v4 = Some(Claim { address, is_trusted }),
-                IpAddr::V6(address) => v6 = Some(Claim { address, is_trusted }),
+                IpAddr::V4(address) => v4 = Some(HeldAddress { address, is_trusted }),
+                IpAddr::V6(address) => v6 = Some(HeldAddress { address, is_trusted }),
             }
         }
         self.replace(PodId::of(&metadata.namespace, &metadata.name), v4, v6);
@@ -118,14 +118,14 @@ impl Addresses {
     pub(super) fn note(&self, update: &CacheUpdate) {
         let mut index = self.index.write().unwrap_or_else(PoisonError::into_inner);
         match update {
-            CacheUpdate::BeginList(_) => *index = Index::default(),
+            CacheUpdate::BeginList(_) => *index = AddressIndex::default(),
             CacheUpdate::Current(at) => index.confirmed_at = Some(*at),
             CacheUpdate::Behind(_) | CacheUpdate::Absent(..) | CacheUpdate::Forbidden => index.confirmed_at = None,
             CacheUpdate::Objects(_) | CacheUpdate::EndList => {}
         }
     }
 
-    fn replace(&self, pod: PodId, v4: Option<Claim<Ipv4Addr>>, v6: Option<Claim<Ipv6Addr>>) {
+    fn replace(&self, pod: PodId, v4: Option<HeldAddress<Ipv4Addr>>, v6: Option<HeldAddress<Ipv6Addr>>) {
         let mut index = self.index.write().unwrap_or_else(PoisonError::into_inner);
         index.v4.replace(pod, v4);
         index.v6.replace(pod, v6);
@@ -140,20 +140,20 @@ impl<A> Default for Family<A> {
 
 impl<A: Copy + Ord> Family<A> {
     fn is_untrusted(&self, address: A) -> bool {
-        let is_claimed = |is_trusted| self.counts.contains_key(&Claim { address, is_trusted });
-        is_claimed(false) && !is_claimed(true)
+        let is_held = |is_trusted| self.counts.contains_key(&HeldAddress { address, is_trusted });
+        is_held(false) && !is_held(true)
     }
 
-    fn replace(&mut self, pod: PodId, claim: Option<Claim<A>>) {
+    fn replace(&mut self, pod: PodId, held: Option<HeldAddress<A>>) {
         if let Some(former) = self.by_pod.remove(&pod) {
             match self.counts.get_mut(&former) {
                 Some(count) if *count > 1 => *count -= 1,
                 _ => drop(self.counts.remove(&former)),
             }
         }
-        if let Some(claim) = claim {
-            self.by_pod.insert(pod, claim);
-            *self.counts.entry(claim).or_default() += 1;
+        if let Some(held) = held {
+            self.by_pod.insert(pod, held);
+            *self.counts.entry(held).or_default() += 1;
         }
     }
 }

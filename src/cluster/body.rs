@@ -29,7 +29,7 @@ pub(super) struct ListMeta {
 }
 
 impl Body {
-    /// Room that is never written to costs nothing, while growing a buffer holds two copies, so guess `size` high.
+    /// Give a high `size`: room that is never written to costs no memory, but a growing buffer holds two copies.
     pub async fn get(client: &Client, kind: Kind, mut request: Request<Vec<u8>>, size: usize) -> kube::Result<Body> {
         // Pods are most of a cluster, and the API server writes them in half the time as protobuf.
         if kind == Kind::Pod {
@@ -40,12 +40,14 @@ impl Body {
         let mut body =
             Body { bytes: Vec::with_capacity(size), is_protobuf: media_type.starts_with(protobuf::MEDIA_TYPE) };
         while let Some(frame) = frames.frame().await.transpose()? {
-            frame.data_ref().into_iter().for_each(|data| body.bytes.extend_from_slice(data));
+            if let Some(data) = frame.data_ref() {
+                body.bytes.extend_from_slice(data);
+            }
         }
         if head.status.is_success() {
             return Ok(body);
         }
-        // A proxy can refuse in plain words.
+        // A proxy can answer with plain text instead of a Status.
         let status =
             body.as_status().unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&body.bytes).trim(), ""));
         Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()))
@@ -68,7 +70,7 @@ impl Body {
     /// Each object's JSON, without its `kind` and `apiVersion`.
     pub fn items(&self) -> serde_json::Result<Box<dyn Iterator<Item = serde_json::Result<Cow<'_, str>>> + '_>> {
         #[derive(Deserialize)]
-        struct List<'a> {
+        struct ListItems<'a> {
             #[serde(borrow)]
             items: Option<Vec<&'a RawValue>>,
         }
@@ -76,7 +78,7 @@ impl Body {
             let pods = protobuf::items(self.message()?).map_err(serde_json::Error::custom)?;
             return Ok(Box::new(pods.into_iter().map(|pod| protobuf::to_json(pod, POD).map(Cow::Owned))));
         }
-        let list: List = serde_json::from_slice(&self.bytes)?;
+        let list: ListItems = serde_json::from_slice(&self.bytes)?;
         Ok(Box::new(list.items.into_iter().flatten().map(|item| Ok(item.get().into()))))
     }
 
@@ -121,7 +123,10 @@ fn leading_meta(json: &[u8]) -> serde_json::Result<ListMeta> {
     }
 
     let mut found = None;
-    // Stopping early makes the parser complain of the rest.
+    // The parser reports an error for the unread rest, which does not matter once the metadata is found.
     let outcome = serde_json::Deserializer::from_slice(json).deserialize_map(Finder(&mut found));
-    found.map_or_else(|| outcome.map(|()| ListMeta::default()), Ok)
+    match found {
+        Some(meta) => Ok(meta),
+        None => outcome.map(|()| ListMeta::default()),
+    }
 }

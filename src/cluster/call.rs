@@ -10,6 +10,8 @@ use crate::model::version::Version;
 
 /// For a request with a small answer, the client's own retries of 429, 503 and 504 included.
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// The API server gives a write 34 s, for its admission webhooks.
+pub(super) const WRITE_TIMEOUT: Duration = Duration::from_secs(40);
 
 pub async fn version(client: &Client) -> Result<Version, Error> {
     let action = || "read the API server's version".to_string();
@@ -32,7 +34,7 @@ pub(super) async fn within<T>(
 }
 
 /// Sends a request from one of kube's builders, and reads the whole answer.
-pub async fn send(
+pub(super) async fn send(
     client: &Client,
     limit: Duration,
     action: impl Fn() -> String,

@@ -153,7 +153,7 @@ fn client(mut config: Config) -> Result<Client, Error> {
     Client::try_from(config).map_err(unusable)
 }
 
-/// kube would send the newline that ends the file.
+/// The file is read here, because kube would send its final newline as part of the token.
 fn client_with_token_file(mut config: Config, path: String) -> Result<Client, Error> {
     // With kubectl too, the file comes first.
     (config.auth_info.token, config.auth_info.exec) = (None, None);
@@ -181,7 +181,7 @@ fn read_token(path: &str) -> Result<HeaderValue, Error> {
     Ok(header)
 }
 
-/// kube panics on a token that cannot be a header. Serializing is its one way to show a secret.
+/// kube panics on a token that cannot be a header. The token can be read only by serializing the user.
 fn require_sendable_token(user: &AuthInfo) -> Result<(), Error> {
     let user = serde_json::to_value(user).map_err(Error::config)?;
     if HeaderValue::try_from(user["token"].as_str().unwrap_or_default()).is_err() {
@@ -190,7 +190,7 @@ fn require_sendable_token(user: &AuthInfo) -> Result<(), Error> {
     Ok(())
 }
 
-/// kube blames the key for whatever is wrong with the pair.
+/// kube reports a bad client certificate as a bad key, so this names the real cause.
 fn unusable(error: kube::Error) -> Error {
     let kube::Error::RustlsTls(RustlsTlsError::InvalidPrivateKey(rustls::Error::InvalidCertificate(cause))) = &error
     else {

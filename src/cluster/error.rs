@@ -34,7 +34,7 @@ impl Error {
         }
     }
 
-    /// Admission refuses a write with 403 as well, so only the API server's own words can say what is wrong.
+    /// Admission also refuses a write with 403, so the error of a write does not blame a missing permission.
     pub(crate) fn of_write(self) -> Error {
         match self {
             Error::Forbidden { action, message } => Error::Failed { action, cause: message },
@@ -52,7 +52,7 @@ impl Error {
 }
 
 /// The error and its root cause, which is where "connection refused" is.
-pub(crate) fn described(error: &dyn StdError) -> String {
+pub(super) fn described(error: &dyn StdError) -> String {
     let text = one_line(&error.to_string());
     let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
     match root.map(|root| one_line(&root.to_string())) {
@@ -61,7 +61,7 @@ pub(crate) fn described(error: &dyn StdError) -> String {
     }
 }
 
-/// Later lines can quote a kubeconfig, credentials included.
+/// Only the first line is kept, because later ones can quote a kubeconfig with its credentials.
 fn one_line(text: &str) -> String {
     printable(&shortened(text.lines().next().unwrap_or_default(), 400)).into_owned()
 }

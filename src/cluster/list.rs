@@ -81,9 +81,14 @@ impl Listing {
 /// As RBAC rules and `kubectl auth can-i` name it.
 impl fmt::Display for Listing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let dot = if self.kind.group().is_empty() { "" } else { "." };
-        write!(f, "{}{dot}{}", self.kind.plural(), self.kind.group())?;
-        self.namespace.as_ref().map_or(Ok(()), |name| write!(f, " in namespace {name:?}"))
+        f.write_str(self.kind.plural())?;
+        if !self.kind.group().is_empty() {
+            write!(f, ".{}", self.kind.group())?;
+        }
+        if let Some(name) = &self.namespace {
+            write!(f, " in namespace {name:?}")?;
+        }
+        Ok(())
     }
 }
 
@@ -98,7 +103,7 @@ pub(super) struct ListPage {
 #[derive(Clone, Copy)]
 struct Paging {
     largest_page: u32,
-    /// The most objects in the pages so far.
+    /// The sum of the limits of the pages so far.
     asked: u32,
     last_bytes: usize,
 }
@@ -185,7 +190,10 @@ async fn later_page(
             // An expired token comes with one that carries on from the same key, among newer objects.
             Err(Error::Refused { status, action }) if status.code == 410 => {
                 let offered = status.metadata.as_ref().and_then(|meta| meta.continue_.clone());
-                token = offered.filter(|token| !token.is_empty()).ok_or(Error::Refused { status, action })?;
+                match offered {
+                    Some(offered) if !offered.is_empty() => token = offered,
+                    _ => return Err(Error::Refused { status, action }),
+                }
             }
             Err(error) if matches!(error, Error::Failed { .. }) || error.has_code(500) => {
                 // The page may be too large for a slow link, or for a proxy.

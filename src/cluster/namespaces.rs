@@ -37,7 +37,7 @@ pub struct Namespaces {
     /// The replacement for `known`, while a list is under way.
     listed: Mutex<Option<ByName>>,
     is_watched: AtomicBool,
-    /// The namespaces that were just seen to change, and until when to read them afresh.
+    /// The namespaces that were just seen to change, and until when to read them from the API server.
     doubts: Mutex<Vec<(Text, Instant)>>,
     reads: Semaphore,
 }
@@ -70,7 +70,7 @@ impl Namespaces {
         self.client.is_some()
     }
 
-    /// What the watch last said, without asking anyone.
+    /// What the watch last reported. It makes no call to the API server.
     pub fn last_known(&self, name: &str) -> Option<Arc<NamespacePolicy>> {
         self.known.load().get(name).cloned()
     }
@@ -80,7 +80,9 @@ impl Namespaces {
         let is_trusted = self.is_watched.load(Ordering::Acquire) && !self.is_doubted(name);
         match self.last_known(name) {
             Some(policy) if is_trusted => Ok(policy),
-            known => self.read(name, limit).await.or_else(|error| known.ok_or(error)),
+            // If the read fails, an outdated policy is better than none.
+            Some(policy) => Ok(self.read(name, limit).await.unwrap_or(policy)),
+            None => self.read(name, limit).await,
         }
     }
 
@@ -100,12 +102,16 @@ impl Namespaces {
         };
         let object = Object::decode(Kind::Namespace, &text, "", Version::default());
         let record = object.map_err(|fault| Error::failed(action(), &fault))?.record;
-        Ok(record.as_ref().and_then(Namespace::within).map_or_else(missing, |namespace| self.policy(namespace)))
+        match record.as_ref().and_then(Namespace::within) {
+            Some(namespace) => Ok(self.policy(namespace)),
+            None => Ok(missing()),
+        }
     }
 
     /// The namespace is about to change, and its next workload may arrive before the watch event does.
     pub fn doubt(&self, name: &str) {
-        let (mut doubts, now) = (locked(&self.doubts), Instant::now());
+        let now = Instant::now();
+        let mut doubts = locked(&self.doubts);
         doubts.retain(|(doubted, until)| *until > now && doubted != name);
         if self.is_live() && doubts.len() < MOST_DOUBTS {
             doubts.push((name.into(), now + DOUBT_TIME));
@@ -151,7 +157,7 @@ impl Namespaces {
     }
 }
 
-/// Nothing here can be left half done by a panic.
+/// Poisoning is ignored, because a panic cannot leave these values half changed.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

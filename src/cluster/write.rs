@@ -1,101 +1,107 @@
-//! The repair loop's calls: read one workload afresh, annotate it, and tell of it in an Event.
+//! The repair loop's calls: read one workload again, annotate it, and tell of it in an Event.
 
-use std::time::Duration;
-
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use k8s_openapi::jiff::Timestamp;
-use kube::Client;
-use kube::api::{ListParams, Patch, PatchParams, PostParams};
+use kube::api::{Patch, PostParams};
 use kube::core::Request;
-use serde::Deserialize;
+use kube::{Client, Resource};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::call::{REQUEST_TIMEOUT, send};
+use super::call::{WRITE_TIMEOUT, send};
 use super::error::Error;
-use super::list::Listing;
+use super::list;
+use super::remote::RemoteObject;
 use super::watch::ObjectRef;
+use crate::model::kind::Kind;
 use crate::model::object::Key;
 use crate::model::workload::Workload;
 use crate::model::workload::digest::Digest;
 use crate::text::shortened;
 
-const FIELD_MANAGER: &str = "berth";
+/// Owns the fields that the server writes.
+pub const FIELD_MANAGER: &str = "berth";
 const CONTROLLER: &str = "berth.dev/berth";
 /// The API server's limit.
 const LONGEST_NOTE: usize = 1024;
-/// The API server gives a write 34 s, for its admission webhooks.
-const WRITE_TIMEOUT: Duration = Duration::from_secs(40);
 
 /// A workload as the API server had it a moment ago.
-pub struct Fresh {
+pub struct LiveWorkload {
     pub workload: Workload,
-    identity: ObjectRef,
+    reference: ObjectRef,
 }
 
-pub struct Event {
+pub struct RepairEvent {
     pub is_warning: bool,
     pub reason: &'static str,
     pub note: String,
 }
 
-impl Fresh {
-    /// A list by name, which needs no permission beyond the cache's.
-    pub async fn read(client: &Client, key: &Key) -> Result<Option<Fresh>, Error> {
-        #[derive(Deserialize)]
-        struct List {
-            items: Vec<Box<RawValue>>,
+impl LiveWorkload {
+    pub async fn read(client: &Client, key: &Key) -> Result<Option<LiveWorkload>, Error> {
+        match list::by_name(client, key).await? {
+            Some(text) => LiveWorkload::decode(key.kind, &text).map(Some),
+            None => Ok(None),
         }
-        let listing = Listing::within(key.kind, &key.namespace);
-        let action = || format!("list {listing}");
-        let request = listing.request().list(&ListParams::default().fields(&format!("metadata.name={}", key.name)));
-        let text = send(client, REQUEST_TIMEOUT, action, request).await?;
-        let garbled = |cause| Error::failed(action(), &cause);
-        let Some(object) = serde_json::from_str::<List>(&text).map_err(garbled)?.items.pop() else { return Ok(None) };
-        let workload = Workload::decode(key.kind, object.get()).map_err(|fault| Error::failed(action(), &fault))?;
-        Ok(Some(Fresh { workload, identity: ObjectRef::of(object.get()).map_err(garbled)? }))
+    }
+
+    fn decode(kind: Kind, text: &str) -> Result<LiveWorkload, Error> {
+        let action = || format!("decode a {kind}");
+        Ok(LiveWorkload {
+            workload: Workload::decode(kind, text).map_err(|fault| Error::failed(action(), &fault))?,
+            reference: ObjectRef::of(text).map_err(|cause| Error::failed(action(), &cause))?,
+        })
     }
 
     /// Gives the workload as admitted and stored, or `None` if anyone has written to it since it was read.
     pub async fn annotate(&self, client: &Client, key: &str, value: &str) -> Result<Option<Workload>, Error> {
-        let ObjectRef { namespace, name, resource_version, .. } = &self.identity;
-        let listing = Listing::within(self.workload.kind, namespace);
-        let action = || format!("patch {listing}");
-        let patch = json!({"metadata": {"resourceVersion": resource_version, "annotations": {key: value}}});
-        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-        let request = listing.request().patch(name, &params, &Patch::Merge(patch));
-        match send(client, WRITE_TIMEOUT, action, request).await.map_err(Error::of_write) {
-            Err(error) if error.has_code(409) || error.has_code(404) => Ok(None),
-            outcome => Workload::decode(listing.kind, &outcome?).map(Some).map_err(|why| Error::failed(action(), &why)),
+        let (kind, ObjectRef { namespace, name, resource_version, .. }) = (self.workload.kind, &self.reference);
+        let remote = RemoteObject::new(client, &Key::new(kind, namespace, name), FIELD_MANAGER);
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {key: value}}}));
+        let stored = remote.patch_if_unchanged::<Box<RawValue>>(resource_version, patch, false).await;
+        match stored.map_err(Error::of_write)? {
+            Some(stored) => Ok(Some(LiveWorkload::decode(kind, stored.get())?.workload)),
+            None => Ok(None),
         }
     }
 
-    /// The Event's name comes from its reason and the workload's generation, so replicas that say the same make only
-    /// one. Tells whether this call made it.
-    pub async fn emit(&self, client: &Client, event: Event) -> Result<bool, Error> {
-        let ObjectRef { namespace, name, uid, .. } = &self.identity;
-        let kind = self.workload.kind;
-        let digest = Digest::of(format!("{uid} {:?} {}", self.workload.meta.generation, event.reason).as_bytes());
-        let body = json!({
-            "metadata": {"name": format!("berth-{digest}")},
-            "regarding": {
-                "apiVersion": kind.api_version(), "kind": kind.name(), "namespace": namespace, "name": name, "uid": uid,
-            },
-            "type": if event.is_warning { "Warning" } else { "Normal" },
-            "action": "Repair",
-            "reason": event.reason,
-            "note": shortened(&event.note, LONGEST_NOTE),
-            "eventTime": format!("{:.6}", Timestamp::now()),
-            "reportingController": CONTROLLER,
-            "reportingInstance": FIELD_MANAGER,
-        });
-        let events = Request::new(format!("/apis/events.k8s.io/v1/namespaces/{namespace}/events"));
-        let request = events.create(&PostParams::default(), body.to_string().into_bytes());
-        match send(client, WRITE_TIMEOUT, || "create events.events.k8s.io".into(), request)
-            .await
-            .map_err(Error::of_write)
-        {
+    /// Tells whether this call made the Event. Replicas that report the same thing make only one between them.
+    pub async fn emit(&self, client: &Client, event: RepairEvent) -> Result<bool, Error> {
+        let action = || "create events.events.k8s.io".to_string();
+        let body = serde_json::to_vec(&self.event(&event)).map_err(|cause| Error::failed(action(), &cause))?;
+        let events = Request::new(Event::url_path(&(), Some(&self.reference.namespace)));
+        match send(client, WRITE_TIMEOUT, action, events.create(&PostParams::default(), body)).await {
+            Ok(_) => Ok(true),
             Err(error) if error.has_code(409) => Ok(false),
-            outcome => outcome.map(|_| true),
+            Err(error) => Err(error.of_write()),
+        }
+    }
+
+    /// Its name comes from the reason and the workload's generation, so a second one is refused as a duplicate.
+    fn event(&self, RepairEvent { is_warning, reason, note }: &RepairEvent) -> Event {
+        let (kind, ObjectRef { namespace, name, uid, .. }) = (self.workload.kind, &self.reference);
+        let digest = Digest::of(format!("{uid} {:?} {reason}", self.workload.meta.generation).as_bytes());
+        let regarding = ObjectReference {
+            api_version: Some(kind.api_version().into()),
+            kind: Some(kind.name().into()),
+            namespace: Some(namespace.to_string()),
+            name: Some(name.to_string()),
+            uid: Some(uid.to_string()),
+            ..ObjectReference::default()
+        };
+        Event {
+            metadata: ObjectMeta { name: Some(format!("berth-{digest}")), ..ObjectMeta::default() },
+            regarding: Some(regarding),
+            type_: Some(if *is_warning { "Warning" } else { "Normal" }.into()),
+            action: Some("Repair".into()),
+            reason: Some(reason.to_string()),
+            note: Some(shortened(note, LONGEST_NOTE).to_string()),
+            event_time: Some(MicroTime(Timestamp::now())),
+            reporting_controller: Some(CONTROLLER.into()),
+            reporting_instance: Some(FIELD_MANAGER.into()),
+            ..Event::default()
         }
     }
 }

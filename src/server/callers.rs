@@ -52,7 +52,7 @@ impl Callers {
                     tracing::warn!(%address, %error, "refused a connection without a certificate from --client-ca");
                 }
             }
-            // Go sends the first of these, whatever it finds wrong.
+            // Go's TLS client sends BadCertificate for every fault that it finds in a certificate.
             Some(rustls::Error::AlertReceived(AlertDescription::BadCertificate | AlertDescription::UnknownCA)) => {
                 self.metrics.count_certificate_rejection();
                 if self.rejections.is_due() {

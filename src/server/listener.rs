@@ -33,14 +33,14 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::Callers;
+use super::callers::Callers;
 
 const MAX_HEADER_BYTES: usize = 32 * 1024;
 const FIRST_ACCEPT_BACKOFF: Duration = Duration::from_millis(5);
 const MAX_ACCEPT_BACKOFF: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
-pub struct Options {
+pub struct ListenerOptions {
     /// `None` admits every caller.
     pub callers: Option<Arc<Callers>>,
     /// One more closes the connection that has gone unused the longest, so idle clients cannot lock others out.
@@ -56,7 +56,7 @@ pub struct Options {
     pub drain_timeout: Duration,
 }
 
-impl Default for Options {
+impl Default for ListenerOptions {
     fn default() -> Self {
         Self {
             callers: None,
@@ -76,7 +76,7 @@ pub async fn serve(
     listener: TcpListener,
     router: Router,
     tls: Option<Arc<ServerConfig>>,
-    options: Options,
+    options: ListenerOptions,
     stop: CancellationToken,
 ) {
     let mut http = http1::Builder::new();
@@ -129,10 +129,10 @@ async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
 #[derive(Default)]
 struct Connections {
     tasks: JoinSet<()>,
-    open: HashMap<task::Id, Connection>,
+    open: HashMap<task::Id, OpenConnection>,
 }
 
-struct Connection {
+struct OpenConnection {
     task: AbortHandle,
     last_used: Arc<AtomicU64>,
 }
@@ -153,7 +153,7 @@ impl Connections {
         let last_used = Arc::new(AtomicU64::new(server.tick()));
         let served = server.clone().connect(stream, peer, last_used.clone());
         let task = self.tasks.spawn(served.unwrap_or_else(|error| tracing::debug!(%error, "connection failed")));
-        self.open.insert(task.id(), Connection { task, last_used });
+        self.open.insert(task.id(), OpenConnection { task, last_used });
     }
 
     fn close_least_recently_used(&mut self) {
@@ -173,7 +173,7 @@ struct Server {
     router: TowerToHyperService<Router>,
     tls: Option<TlsAcceptor>,
     http: http1::Builder,
-    options: Options,
+    options: ListenerOptions,
     stop: CancellationToken,
     /// Closes each connection as soon as it has no request in progress.
     hang_up: CancellationToken,

@@ -8,7 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::{self, Cache, Client, Event, Fresh};
+use crate::cluster::{self, Cache, Client, LiveWorkload, RepairEvent};
 use crate::decision::repair::{self, Cure};
 use crate::decision::{Context, FULL_WORK_LIMIT};
 use crate::metrics::Metrics;
@@ -93,12 +93,12 @@ impl Repairer {
     /// Decides again on the workload as it is now, and gives the outcome.
     async fn treat(&self, key: &Key, cluster: &Snapshot, memory: &mut Memory) -> Result<&'static str, cluster::Error> {
         const OVERTAKEN: &str = "overtaken";
-        let Some(fresh) = Fresh::read(&self.client, key).await? else { return Ok(OVERTAKEN) };
+        let Some(fresh) = LiveWorkload::read(&self.client, key).await? else { return Ok(OVERTAKEN) };
         match self.cure(&fresh.workload, cluster) {
             None => Ok(OVERTAKEN),
             Some(Cure::Advise(note)) => {
                 let is_first =
-                    fresh.emit(&self.client, Event { is_warning: true, reason: "RepairNeeded", note }).await?;
+                    fresh.emit(&self.client, RepairEvent { is_warning: true, reason: "RepairNeeded", note }).await?;
                 memory.advised = fresh.workload.meta.generation;
                 Ok(if is_first { "advised" } else { OVERTAKEN })
             }
@@ -108,7 +108,7 @@ impl Repairer {
                     None => Ok(OVERTAKEN),
                     Some(stored) if stored.rules == fresh.workload.rules => Ok("declined"),
                     Some(_) => {
-                        let event = Event { is_warning: false, reason: "Repaired", note };
+                        let event = RepairEvent { is_warning: false, reason: "Repaired", note };
                         fresh.emit(&self.client, event).await.map(|_| "repaired")
                     }
                 }

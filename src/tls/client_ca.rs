@@ -7,7 +7,10 @@ use rustls::{
     server::{WebPkiClientVerifier, danger::ClientCertVerifier},
 };
 
-use super::{Error, provider, resolver::read_certificates};
+use super::{
+    error::Error,
+    resolver::{provider, read_certificates},
+};
 
 /// Requires a certificate from one of the file's CAs. Without a file, it asks for none.
 pub fn client_verifier(path: Option<&Path>) -> Result<Arc<dyn ClientCertVerifier>, Error> {
@@ -27,11 +30,12 @@ mod tests {
     use time::OffsetDateTime;
 
     use super::*;
-    use crate::tls::generate::Identity;
+    use crate::tls::generate::ServingIdentity;
 
     #[test]
     fn a_file_without_whole_certificates_is_an_error_and_not_an_open_door() {
-        let Identity { ca, key, .. } = Identity::generate(&["localhost".into()], OffsetDateTime::now_utc()).unwrap();
+        let ServingIdentity { ca, key, .. } =
+            ServingIdentity::generate(&["localhost".into()], OffsetDateTime::now_utc()).unwrap();
         let file = tempfile::NamedTempFile::new().unwrap();
         for text in ["", "text", &key, &format!("{ca}{}", &ca[..200])] {
             fs::write(&file, text).unwrap();

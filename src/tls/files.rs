@@ -10,7 +10,10 @@ use std::{
 use time::OffsetDateTime;
 use tokio::task::JoinSet;
 
-use super::{Error, Pair, Resolver};
+use super::{
+    error::Error,
+    resolver::{Pair, Resolver},
+};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -62,13 +65,14 @@ impl Files {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tls::generate::Identity;
+    use crate::tls::generate::ServingIdentity;
 
-    fn aged(days: i64) -> Identity {
-        Identity::generate(&["localhost".into()], OffsetDateTime::now_utc() - time::Duration::days(days)).unwrap()
+    fn aged(days: i64) -> ServingIdentity {
+        ServingIdentity::generate(&["localhost".into()], OffsetDateTime::now_utc() - time::Duration::days(days))
+            .unwrap()
     }
 
-    fn write(dir: &Path, certificate: &Identity, key: &Identity) -> Files {
+    fn write(dir: &Path, certificate: &ServingIdentity, key: &ServingIdentity) -> Files {
         let files = Files { certificate: dir.join("tls.crt"), key: dir.join("tls.key") };
         fs::write(&files.certificate, &certificate.certificate).unwrap();
         fs::write(&files.key, &key.key).unwrap();

@@ -7,7 +7,7 @@ use rcgen::{
 use serde::{Deserialize, Serialize};
 use time::{Duration, OffsetDateTime};
 
-use super::{Pair, PairError};
+use super::resolver::{Pair, PairError};
 
 pub const LIFETIME: Duration = Duration::days(365);
 /// Certificates are dated back by this much, for clients whose clocks run behind.
@@ -16,7 +16,7 @@ const CLOCK_SKEW: Duration = Duration::hours(1);
 /// A serving certificate with its key and its CA, in PEM. Not `Debug`, which keeps the key out of logs.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Identity {
+pub struct ServingIdentity {
     pub ca: String,
     pub certificate: String,
     pub key: String,
@@ -29,7 +29,7 @@ pub struct Identity {
 #[error("cannot make a certificate: {0}")]
 pub struct Error(rcgen::Error);
 
-impl Identity {
+impl ServingIdentity {
     /// Valid for `hosts` (DNS names or IP addresses), from `now` for [`LIFETIME`].
     pub fn generate(hosts: &[String], now: OffsetDateTime) -> Result<Self, Error> {
         Self::sign(hosts, now).map_err(Error)

@@ -9,52 +9,53 @@ use tokio::{
 };
 
 use super::{
-    Args, PairError, Resolver,
-    cluster::{self, Cluster, Configuration},
-    generate::{self, Identity},
-    rotation::{Facts, Step},
-    stored::{State, Unreadable},
+    args::Args,
+    generate::{self, ServingIdentity},
+    objects::{self, ManagedObjects, StoredConfiguration},
+    resolver::{PairError, Resolver},
+    rotation::{Facts, RotationStep},
+    stored::{CertificateState, Unreadable},
 };
 
 /// Bounds how late a renewal starts, and how long a dead watch hides a change.
 const IDLE_INTERVAL: Duration = Duration::from_secs(30);
 const BUSY_INTERVAL: Duration = Duration::from_secs(1);
-/// Keeps a quarrel with another writer of the caBundle from flooding the API server.
+/// Limits the calls to the API server while another writer keeps changing the caBundle back.
 const LEAST_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
     #[error(transparent)]
-    Cluster(#[from] cluster::Error),
+    Objects(#[from] objects::Error),
     #[error(transparent)]
     Generate(#[from] generate::Error),
     #[error(transparent)]
     Pair(#[from] PairError),
     #[error(transparent)]
     Encode(#[from] serde_json::Error),
-    #[error("{secret} has format {version}, from a newer Berth: upgrade, or delete it to start afresh")]
+    #[error("{secret} has format {version}, from a newer Berth: upgrade, or delete it to start again")]
     Newer { secret: String, version: u32 },
 }
 
 pub fn start(args: &Args, client: &kube::Client, ready: oneshot::Sender<Arc<Resolver>>, tasks: &mut JoinSet<()>) {
-    let cluster = Cluster::new(args, client);
+    let objects = ManagedObjects::new(args, client);
     let hosts = vec![format!("{}.{}.svc", args.service, args.namespace)];
     tasks.spawn(async move {
         let changed = Notify::new();
-        let manager = Manager { cluster: &cluster, hosts, last_seen: None, resolver: None };
-        tokio::join!(cluster.watch(&changed), manager.run(&changed, ready));
+        let reconciler = Reconciler { objects: &objects, hosts, last_seen: None, resolver: None };
+        tokio::join!(objects.watch(&changed), reconciler.run(&changed, ready));
     });
 }
 
-struct Manager<'a> {
-    cluster: &'a Cluster,
+struct Reconciler<'a> {
+    objects: &'a ManagedObjects,
     hosts: Vec<String>,
     /// Restores a Secret that is deleted or damaged.
-    last_seen: Option<State>,
+    last_seen: Option<CertificateState>,
     resolver: Option<Arc<Resolver>>,
 }
 
-impl Manager<'_> {
+impl Reconciler<'_> {
     async fn run(mut self, changed: &Notify, ready: oneshot::Sender<Arc<Resolver>>) {
         let mut ready = Some(ready);
         let mut backoff = BUSY_INTERVAL;
@@ -69,7 +70,7 @@ impl Manager<'_> {
                     }
                     pause
                 }
-                Err(Error::Cluster(cluster::Error::Conflict)) => Duration::ZERO,
+                Err(Error::Objects(objects::Error::Conflict)) => Duration::ZERO,
                 Err(error) => {
                     tracing::error!(%error, "cannot manage certificates; will try again");
                     backoff = IDLE_INTERVAL.min(backoff * 2);
@@ -83,12 +84,13 @@ impl Manager<'_> {
 
     /// Takes at most one step, and says how long the next one can wait.
     async fn reconcile(&mut self) -> Result<Duration, Error> {
-        // Read before the Secret: a bundle made from an outdated Secret then meets a conflict, not a newer bundle.
-        let configurations = self.cluster.read_configurations().await?;
-        let secret = self.cluster.read_secret().await?;
+        // The configurations are read first, so that a bundle made from an outdated Secret meets a conflict
+        // instead of replacing a newer bundle.
+        let configurations = self.objects.read_configurations().await?;
+        let secret = self.objects.read_secret().await?;
 
         let now = OffsetDateTime::now_utc();
-        let bundles: Vec<_> = configurations.iter().flat_map(Configuration::bundles).collect();
+        let bundles: Vec<_> = configurations.iter().flat_map(StoredConfiguration::bundles).collect();
         let facts = Facts {
             now: now.unix_timestamp(),
             hosts: &self.hosts,
@@ -96,13 +98,16 @@ impl Manager<'_> {
             bundles: &bundles,
         };
         let stored = self.open(secret.state.as_deref())?;
-        let mut state = stored.clone().or_else(|| self.last_seen.clone()).unwrap_or_else(|| State::inheriting(&facts));
+        let mut state = match stored.as_ref().or(self.last_seen.as_ref()) {
+            Some(known) => known.clone(),
+            None => CertificateState::inheriting(&facts),
+        };
         let step = state.step(&facts);
         if let Some(step) = step {
-            state.take(step, facts.now, || Identity::generate(&self.hosts, now))?;
+            state.take(step, facts.now, || ServingIdentity::generate(&self.hosts, now))?;
         }
         if stored.as_ref() != Some(&state) {
-            self.cluster.write_secret(&secret, state.encode()?, step == Some(Step::Issue)).await?;
+            self.objects.write_secret(&secret, state.encode()?, step == Some(RotationStep::Issue)).await?;
             let restored = stored.is_none() && self.last_seen.is_some();
             tracing::info!(step = step.map(tracing::field::debug), restored, "stored the certificates");
         }
@@ -114,9 +119,9 @@ impl Manager<'_> {
         Ok(if state.next.is_some() { BUSY_INTERVAL } else { IDLE_INTERVAL })
     }
 
-    fn open(&self, json: Option<&[u8]>) -> Result<Option<State>, Error> {
-        let secret = &self.cluster.secret;
-        match json.map(State::decode).transpose() {
+    fn open(&self, json: Option<&[u8]>) -> Result<Option<CertificateState>, Error> {
+        let secret = &self.objects.secret;
+        match json.map(CertificateState::decode).transpose() {
             Ok(state) => Ok(state),
             Err(Unreadable::Newer { version }) => Err(Error::Newer { secret: secret.to_string(), version }),
             Err(Unreadable::Corrupt) => {
@@ -126,7 +131,7 @@ impl Manager<'_> {
         }
     }
 
-    fn adopt(&mut self, state: &State) -> Result<(), PairError> {
+    fn adopt(&mut self, state: &CertificateState) -> Result<(), PairError> {
         self.last_seen = Some(state.clone());
         let Some(serving) = &state.serving else { return Ok(()) };
         match &self.resolver {

@@ -109,10 +109,10 @@ mod tests {
     use time::OffsetDateTime;
 
     use super::*;
-    use crate::tls::generate::Identity;
+    use crate::tls::generate::ServingIdentity;
 
-    fn identity() -> Identity {
-        Identity::generate(&["localhost".into()], OffsetDateTime::now_utc()).unwrap()
+    fn identity() -> ServingIdentity {
+        ServingIdentity::generate(&["localhost".into()], OffsetDateTime::now_utc()).unwrap()
     }
 
     #[test]

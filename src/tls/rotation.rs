@@ -2,9 +2,9 @@
 //! A certificate is served only after its CA is trusted, and its CA is trusted until well after it is served.
 
 use super::{
-    generate::{Identity, LIFETIME},
+    generate::{LIFETIME, ServingIdentity},
     resolver::read_certificates,
-    stored::{Retired, State},
+    stored::{CertificateState, Retired},
 };
 
 const RENEW_BEFORE_SECONDS: i64 = LIFETIME.whole_seconds() / 3;
@@ -22,7 +22,7 @@ pub struct Facts<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Step {
+pub enum RotationStep {
     /// Make the next certificate, and add its CA to the bundle.
     Issue,
     /// Every webhook entry has the next CA.
@@ -33,8 +33,8 @@ pub enum Step {
     DropRetired,
 }
 
-impl State {
-    /// A start from nothing. CAs that are trusted already stay so, since another replica may still depend on them.
+impl CertificateState {
+    /// The state when no Secret is left. CAs that are trusted already stay so, since another replica may still depend on them.
     pub fn inheriting(facts: &Facts) -> Self {
         let mut bundles: Vec<_> = facts.bundles.iter().map(|bundle| bundle.trim()).collect();
         bundles.retain(|bundle| read_certificates(bundle.as_bytes()).is_some());
@@ -44,39 +44,46 @@ impl State {
         Self { retired: retired.collect(), ..Self::default() }
     }
 
-    pub fn step(&self, facts: &Facts) -> Option<Step> {
+    pub fn step(&self, facts: &Facts) -> Option<RotationStep> {
         let Some(next) = &self.next else {
-            let is_current = |serving: &Identity| {
+            let is_current = |serving: &ServingIdentity| {
                 serving.hosts == facts.hosts && facts.now < serving.not_after - RENEW_BEFORE_SECONDS
             };
             if facts.rotation_requested || !self.serving.as_ref().is_some_and(is_current) {
-                return Some(Step::Issue);
+                return Some(RotationStep::Issue);
             }
-            return self.retired.iter().any(|retired| retired.until <= facts.now).then_some(Step::DropRetired);
+            return self.retired.iter().any(|retired| retired.until <= facts.now).then_some(RotationStep::DropRetired);
         };
         let something_works = match &self.serving {
             Some(serving) => facts.now < serving.not_after,
             None => !self.retired.is_empty(),
         };
         if !something_works {
-            return Some(Step::Promote);
+            return Some(RotationStep::Promote);
         }
         let is_published = facts.bundles.iter().all(|bundle| bundle.contains(&next.ca));
         match (is_published, self.next_published_at) {
-            (true, None) => Some(Step::StartWaiting),
-            (true, Some(since)) => (facts.now.saturating_sub(since) > PROPAGATION_SECONDS).then_some(Step::Promote),
-            (false, Some(_)) => Some(Step::StopWaiting),
+            (true, None) => Some(RotationStep::StartWaiting),
+            (true, Some(since)) => {
+                (facts.now.saturating_sub(since) > PROPAGATION_SECONDS).then_some(RotationStep::Promote)
+            }
+            (false, Some(_)) => Some(RotationStep::StopWaiting),
             (false, None) => None,
         }
     }
 
-    pub fn take<E>(&mut self, step: Step, now: i64, issue: impl FnOnce() -> Result<Identity, E>) -> Result<(), E> {
-        self.next_published_at = (step == Step::StartWaiting).then_some(now);
+    pub fn take<E>(
+        &mut self,
+        step: RotationStep,
+        now: i64,
+        issue: impl FnOnce() -> Result<ServingIdentity, E>,
+    ) -> Result<(), E> {
+        self.next_published_at = (step == RotationStep::StartWaiting).then_some(now);
         match step {
-            Step::Issue => self.next = Some(issue()?),
-            Step::StartWaiting | Step::StopWaiting => {}
-            Step::Promote => self.promote(now),
-            Step::DropRetired => self.retired.retain(|retired| now < retired.until),
+            RotationStep::Issue => self.next = Some(issue()?),
+            RotationStep::StartWaiting | RotationStep::StopWaiting => {}
+            RotationStep::Promote => self.promote(now),
+            RotationStep::DropRetired => self.retired.retain(|retired| now < retired.until),
         }
         Ok(())
     }
@@ -84,11 +91,15 @@ impl State {
     fn promote(&mut self, now: i64) {
         let until = now + OVERLAP_SECONDS;
         match std::mem::replace(&mut self.serving, self.next.take()) {
-            Some(Identity { ca, .. }) => {
+            Some(ServingIdentity { ca, .. }) => {
                 self.retired.retain(|retired| now < retired.until);
                 self.retired.push(Retired { ca, until });
             }
-            None => self.retired.iter_mut().for_each(|inherited| inherited.until = until),
+            None => {
+                for inherited in &mut self.retired {
+                    inherited.until = until;
+                }
+            }
         }
     }
 }
@@ -97,13 +108,13 @@ impl State {
 mod tests {
     use time::OffsetDateTime;
 
-    use super::{Step::*, *};
+    use super::{RotationStep::*, *};
 
     const START: i64 = 1_800_000_000;
     const RENEWAL: i64 = START + LIFETIME.whole_seconds() - RENEW_BEFORE_SECONDS;
 
     struct World {
-        state: State,
+        state: CertificateState,
         hosts: Vec<String>,
         bundles: [String; 2],
         rotation_requested: bool,
@@ -112,8 +123,12 @@ mod tests {
     impl World {
         fn installed() -> Self {
             let hosts = vec!["berth.berth-system.svc".into()];
-            let mut world =
-                Self { state: State::default(), hosts, bundles: Default::default(), rotation_requested: false };
+            let mut world = Self {
+                state: CertificateState::default(),
+                hosts,
+                bundles: Default::default(),
+                rotation_requested: false,
+            };
             assert_eq!(world.settle(START), [Issue, Promote]);
             world
         }
@@ -123,10 +138,11 @@ mod tests {
         }
 
         /// Takes steps, publishing the bundle after each, until there is none.
-        fn settle(&mut self, now: i64) -> Vec<Step> {
+        fn settle(&mut self, now: i64) -> Vec<RotationStep> {
             let mut steps = Vec::new();
             while let Some(step) = self.state.step(&self.facts(now)) {
-                let issue = || Identity::generate(&self.hosts, OffsetDateTime::from_unix_timestamp(now).unwrap());
+                let issue =
+                    || ServingIdentity::generate(&self.hosts, OffsetDateTime::from_unix_timestamp(now).unwrap());
                 self.state.take(step, now, issue).unwrap();
                 self.bundles.fill(self.state.bundle());
                 self.rotation_requested &= step != Issue;
@@ -197,7 +213,7 @@ mod tests {
     fn a_lost_secret_keeps_the_published_ca_trusted() {
         let mut world = World::installed();
         let old = world.serving_ca();
-        world.state = State::inheriting(&world.facts(START));
+        world.state = CertificateState::inheriting(&world.facts(START));
         assert_eq!(world.settle(START), [Issue, StartWaiting]);
         assert!(world.state.serving.is_none());
         assert_eq!(world.settle(START + 1000), [Promote]);
@@ -208,6 +224,6 @@ mod tests {
     fn empty_and_malformed_bundles_are_not_inherited() {
         let mut world = World::installed();
         world.bundles = [String::new(), "text".into()];
-        assert!(State::inheriting(&world.facts(START)).retired.is_empty());
+        assert!(CertificateState::inheriting(&world.facts(START)).retired.is_empty());
     }
 }

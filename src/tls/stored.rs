@@ -2,16 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{generate::Identity, resolver::read_certificates, verify};
+use super::{generate::ServingIdentity, resolver::read_certificates, verify};
 
 const VERSION: u32 = 1;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct State {
-    pub serving: Option<Identity>,
+pub struct CertificateState {
+    pub serving: Option<ServingIdentity>,
     /// Replaces `serving` once API servers trust it.
-    pub next: Option<Identity>,
+    pub next: Option<ServingIdentity>,
     /// Since when every webhook entry has had the CA of `next`.
     pub next_published_at: Option<i64>,
     pub retired: Vec<Retired>,
@@ -38,7 +38,7 @@ pub enum Unreadable {
     Newer { version: u32 },
 }
 
-impl State {
+impl CertificateState {
     pub fn decode(json: &[u8]) -> Result<Self, Unreadable> {
         let Versioned { version, contents } = serde_json::from_slice(json).map_err(|_| Unreadable::Corrupt)?;
         if version > VERSION {
@@ -56,7 +56,7 @@ impl State {
         self.authorities().collect()
     }
 
-    fn identities(&self) -> impl Iterator<Item = &Identity> {
+    fn identities(&self) -> impl Iterator<Item = &ServingIdentity> {
         self.serving.iter().chain(&self.next)
     }
 
@@ -73,7 +73,7 @@ impl State {
 }
 
 /// Parts that each parse can still be from different pairs, and the API server would then refuse every handshake.
-fn is_whole(identity: &Identity) -> bool {
+fn is_whole(identity: &ServingIdentity) -> bool {
     identity.pair().is_ok_and(|pair| pair.not_after == identity.not_after) && verify::is_accepted(identity)
 }
 
@@ -87,7 +87,8 @@ mod tests {
     /// Spelt out, so that renaming a field cannot strand the Secrets already in clusters.
     fn version_1() -> Value {
         let identity = || {
-            let made = Identity::generate(&["berth.berth-system.svc".into()], OffsetDateTime::now_utc()).unwrap();
+            let made =
+                ServingIdentity::generate(&["berth.berth-system.svc".into()], OffsetDateTime::now_utc()).unwrap();
             json!({
                 "ca": made.ca, "certificate": made.certificate, "key": made.key,
                 "hosts": made.hosts, "notAfter": made.not_after,
@@ -99,8 +100,8 @@ mod tests {
         })
     }
 
-    fn decode(document: &Value) -> Result<State, Unreadable> {
-        State::decode(document.to_string().as_bytes())
+    fn decode(document: &Value) -> Result<CertificateState, Unreadable> {
+        CertificateState::decode(document.to_string().as_bytes())
     }
 
     #[test]
@@ -137,9 +138,9 @@ mod tests {
     #[test]
     fn an_expired_certificate_is_not_taken_for_damage() {
         let long_ago = OffsetDateTime::now_utc() - time::Duration::days(1000);
-        let serving = Identity::generate(&["berth.berth-system.svc".into()], long_ago).unwrap();
-        let state = State { serving: Some(serving), ..State::default() };
-        assert!(State::decode(&state.encode().unwrap()) == Ok(state));
+        let serving = ServingIdentity::generate(&["berth.berth-system.svc".into()], long_ago).unwrap();
+        let state = CertificateState { serving: Some(serving), ..CertificateState::default() };
+        assert!(CertificateState::decode(&state.encode().unwrap()) == Ok(state));
     }
 
     #[test]

@@ -8,12 +8,15 @@ use rustls::{
     pki_types::{ServerName, UnixTime},
 };
 
-use super::{generate::Identity, provider, resolver::read_certificates};
+use super::{
+    generate::ServingIdentity,
+    resolver::{provider, read_certificates},
+};
 
 /// Whether a client that trusts only the identity's CA accepts its certificate, for each of its hosts.
 ///
 /// This is judged at the certificate's last second, so that expiry and a wrong clock are not taken for damage.
-pub fn is_accepted(identity: &Identity) -> bool {
+pub fn is_accepted(identity: &ServingIdentity) -> bool {
     let Some((authorities, ca_not_after)) = read_certificates(identity.ca.as_bytes()) else { return false };
     let Some((chain, not_after)) = read_certificates(identity.certificate.as_bytes()) else { return false };
     let Some((certificate, intermediates)) = chain.split_first() else { return false };

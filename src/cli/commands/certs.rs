@@ -11,7 +11,7 @@ use time::OffsetDateTime;
 
 use crate::cli::Outcome;
 use crate::cli::terminal::{PLAIN, Page, paint};
-use crate::tls::generate::{Identity, LIFETIME};
+use crate::tls::generate::{LIFETIME, ServingIdentity};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -45,10 +45,12 @@ fn host(text: &str) -> Result<String, &'static str> {
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let taken = [CA, CERTIFICATE, KEY].map(|name| args.out.join(name)).into_iter().find(|path| path.exists());
-    if let Some(path) = taken.filter(|_| !args.force) {
+    if !args.force
+        && let Some(path) = taken
+    {
         bail!("{} is already there; --force replaces all three files", path.display());
     }
-    let identity = Identity::generate(&args.hosts, OffsetDateTime::now_utc())?;
+    let identity = ServingIdentity::generate(&args.hosts, OffsetDateTime::now_utc())?;
     write(&identity, &args.out)?;
     let (folder, hosts, days) = (args.out.display(), args.hosts.join(", "), LIFETIME.whole_days());
     let mut page = Page::default();
@@ -59,7 +61,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
 }
 
 /// Each file starts private and is renamed into place, so the key is never readable by others.
-fn write(identity: &Identity, folder: &Path) -> Result<()> {
+fn write(identity: &ServingIdentity, folder: &Path) -> Result<()> {
     let write_all = || -> Result<()> {
         fs::create_dir_all(folder)?;
         for (name, pem) in [(KEY, &identity.key), (CERTIFICATE, &identity.certificate), (CA, &identity.ca)] {

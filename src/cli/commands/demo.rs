@@ -25,7 +25,7 @@ use crate::policy::Settings;
 use crate::server::{self, listener};
 use crate::snapshot::Snapshot;
 use crate::text::counted;
-use crate::tls::{Resolver, generate::Identity};
+use crate::tls::{Resolver, generate::ServingIdentity};
 use client::{Client, WebhookReply};
 
 const CLUSTER: &str = include_str!("demo/cluster.yaml");
@@ -55,13 +55,13 @@ fn objects(name: &str, text: &'static str) -> Result<Vec<Value>> {
 }
 
 async fn play(cluster: &Snapshot, scenes: &[Value], stored: &[Value]) -> Result<Page> {
-    let identity = Identity::generate(&[Ipv4Addr::LOCALHOST.to_string()], OffsetDateTime::now_utc())?;
+    let identity = ServingIdentity::generate(&[Ipv4Addr::LOCALHOST.to_string()], OffsetDateTime::now_utc())?;
     let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;
     let address = socket.local_addr()?;
     let stop = CancellationToken::new();
     let tls = Resolver::new(identity.pair()?).server_config()?;
     let router = server::router(cluster.clone(), Settings::default());
-    tokio::spawn(listener::serve(socket, router, Some(tls), listener::Options::default(), stop.clone()));
+    tokio::spawn(listener::serve(socket, router, Some(tls), listener::ListenerOptions::default(), stop.clone()));
     let _stops_the_server = stop.drop_guard();
     let mut client = Client::connect(address, &identity.ca).await?;
 

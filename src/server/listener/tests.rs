@@ -15,7 +15,7 @@ use tokio::{
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
 use super::*;
-use crate::tls::{Resolver, generate::Identity, provider};
+use crate::tls::{Resolver, generate::ServingIdentity, provider};
 
 const NEVER: Duration = Duration::from_secs(3600);
 const SOON: Duration = Duration::from_millis(50);
@@ -31,8 +31,8 @@ struct Running {
 
 impl Running {
     /// `/` answers at once. `/hold` signals `held`, and answers on `release`.
-    async fn start(with_tls: bool, options: Options) -> Self {
-        let identity = Identity::generate(&["127.0.0.1".into()], time::OffsetDateTime::now_utc()).unwrap();
+    async fn start(with_tls: bool, options: ListenerOptions) -> Self {
+        let identity = ServingIdentity::generate(&["127.0.0.1".into()], time::OffsetDateTime::now_utc()).unwrap();
         let tls = with_tls.then(|| Resolver::new(identity.pair().unwrap()).server_config().unwrap());
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(identity.ca.as_bytes()).unwrap()).unwrap();
@@ -90,7 +90,7 @@ async fn ask(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> String {
 
 #[tokio::test]
 async fn tls_speaks_http_1_and_keeps_the_connection() {
-    let server = Running::start(true, Options::default()).await;
+    let server = Running::start(true, ListenerOptions::default()).await;
     let mut stream = server.dial_tls().await;
     assert_eq!(stream.get_ref().1.alpn_protocol(), Some(&b"http/1.1"[..]));
     ask(&mut stream).await;
@@ -99,7 +99,7 @@ async fn tls_speaks_http_1_and_keeps_the_connection() {
 
 #[tokio::test]
 async fn idle_connections_hold_nobody_up() {
-    let server = Running::start(true, Options { handshake_timeout: NEVER, ..Options::default() }).await;
+    let server = Running::start(true, ListenerOptions { handshake_timeout: NEVER, ..ListenerOptions::default() }).await;
     let mut idle = Vec::new();
     for _ in 0..250 {
         idle.push(server.dial().await);
@@ -110,7 +110,7 @@ async fn idle_connections_hold_nobody_up() {
 
 #[tokio::test]
 async fn a_full_server_closes_the_connection_unused_for_longest() {
-    let server = Running::start(false, Options { max_connections: 2, ..Options::default() }).await;
+    let server = Running::start(false, ListenerOptions { max_connections: 2, ..ListenerOptions::default() }).await;
     let (mut busy, mut idle) = (server.dial().await, server.dial().await);
     ask(&mut idle).await;
     ask(&mut busy).await;
@@ -121,10 +121,10 @@ async fn a_full_server_closes_the_connection_unused_for_longest() {
 
 #[tokio::test]
 async fn a_stalled_handshake_or_header_is_cut_off() {
-    let server = Running::start(true, Options { handshake_timeout: SOON, ..Options::default() }).await;
+    let server = Running::start(true, ListenerOptions { handshake_timeout: SOON, ..ListenerOptions::default() }).await;
     assert_eq!(receive(&mut server.dial().await).await, "");
 
-    let server = Running::start(false, Options { header_timeout: SOON, ..Options::default() }).await;
+    let server = Running::start(false, ListenerOptions { header_timeout: SOON, ..ListenerOptions::default() }).await;
     let mut stream = server.dial().await;
     stream.write_all(b"GET / HT").await.unwrap();
     assert_eq!(receive(&mut stream).await, "");
@@ -132,7 +132,7 @@ async fn a_stalled_handshake_or_header_is_cut_off() {
 
 #[tokio::test]
 async fn new_connections_are_served_during_the_shutdown_delay() {
-    let server = Running::start(true, Options { shutdown_delay: NEVER, ..Options::default() }).await;
+    let server = Running::start(true, ListenerOptions { shutdown_delay: NEVER, ..ListenerOptions::default() }).await;
     server.stop.cancel();
     sleep(SOON).await;
     assert!(ask(&mut server.dial_tls().await).await.contains("connection: close"));
@@ -140,7 +140,7 @@ async fn new_connections_are_served_during_the_shutdown_delay() {
 
 #[tokio::test]
 async fn a_request_that_races_with_shutdown_is_answered() {
-    let server = Running::start(true, Options { linger: NEVER, ..Options::default() }).await;
+    let server = Running::start(true, ListenerOptions { linger: NEVER, ..ListenerOptions::default() }).await;
     let mut stream = server.dial_tls().await;
     ask(&mut stream).await;
     server.stop.cancel();
@@ -151,7 +151,8 @@ async fn a_request_that_races_with_shutdown_is_answered() {
 
 #[tokio::test]
 async fn draining_closes_idle_connections_and_finishes_requests() {
-    let options = Options { linger: SOON, drain_timeout: NEVER, handshake_timeout: NEVER, ..Options::default() };
+    let options =
+        ListenerOptions { linger: SOON, drain_timeout: NEVER, handshake_timeout: NEVER, ..ListenerOptions::default() };
     let server = Running::start(true, options).await;
     let (mut silent, mut idle, mut busy) = (server.dial().await, server.dial_tls().await, server.dial_tls().await);
     send(&mut busy, "/hold").await;
@@ -166,7 +167,9 @@ async fn draining_closes_idle_connections_and_finishes_requests() {
 
 #[tokio::test]
 async fn draining_gives_up_at_its_deadline() {
-    let server = Running::start(false, Options { linger: SOON, drain_timeout: SOON, ..Options::default() }).await;
+    let server =
+        Running::start(false, ListenerOptions { linger: SOON, drain_timeout: SOON, ..ListenerOptions::default() })
+            .await;
     let mut stuck = server.dial().await;
     send(&mut stuck, "/hold").await;
     bounded(server.held.notified()).await;

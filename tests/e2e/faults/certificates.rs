@@ -1,6 +1,6 @@
 //! Certificates, keys and CAs that all parse, but do not belong together.
 
-use berth::tls::generate::Identity;
+use berth::tls::generate::ServingIdentity;
 use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -24,8 +24,8 @@ fn store(cluster: &Cluster, changes: &Value) {
     cluster.api().patch(SECRET, &json!({"data": {"certificates.json": ByteString(state.to_string().into())}}));
 }
 
-fn identity(host: &str) -> Identity {
-    Identity::generate(&[host.into()], OffsetDateTime::now_utc()).unwrap()
+fn identity(host: &str) -> ServingIdentity {
+    ServingIdentity::generate(&[host.into()], OffsetDateTime::now_utc()).unwrap()
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn a_replica_that_starts_on_a_wrong_ca_makes_a_new_pair() {
 #[test]
 fn a_ca_bundle_that_does_not_match_certificate_files_is_reported() {
     let cluster = Cluster::without_berth();
-    let Identity { certificate, key, .. } = identity("berth.berth-system.svc");
+    let ServingIdentity { certificate, key, .. } = identity("berth.berth-system.svc");
     let (certificate, key) = (cluster.plane.write("own.crt", &certificate), cluster.plane.write("own.key", &key));
     let flags = vec![format!("--tls-cert={}", certificate.display()), format!("--tls-key={}", key.display())];
     Berth::apply_manifests(&cluster.plane, "manifests");

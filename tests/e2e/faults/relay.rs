@@ -51,7 +51,13 @@ impl Relay {
         let shared = Arc::new(Shared { client, hang_up: Arc::default(), to_expire: Mutex::default() });
         let own = shared.clone();
         let router = Router::new().fallback(move |request| own.clone().forward(request));
-        runtime.spawn(listener::serve(socket, router, None, listener::Options::default(), CancellationToken::new()));
+        runtime.spawn(listener::serve(
+            socket,
+            router,
+            None,
+            listener::ListenerOptions::default(),
+            CancellationToken::new(),
+        ));
         cluster.berth().restart();
         let watched = Kind::ALL.iter().flat_map(|kind| served_paths(cluster.api(), *kind)).collect();
         Relay { shared, watched, _runtime: runtime }

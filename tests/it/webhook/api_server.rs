@@ -52,7 +52,13 @@ impl ApiServer {
         let server = Arc::new(ApiServer::default());
         let shared = server.clone();
         let router = Router::new().fallback(move |uri: Uri, headers: HeaderMap| shared.clone().respond(uri, headers));
-        tokio::spawn(listener::serve(socket, router, None, listener::Options::default(), CancellationToken::new()));
+        tokio::spawn(listener::serve(
+            socket,
+            router,
+            None,
+            listener::ListenerOptions::default(),
+            CancellationToken::new(),
+        ));
         (server, url)
     }
 

@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use berth::cluster::{self, Cache, Fresh, Listing, Unlisted};
+use berth::cluster::{self, Cache, Listing, LiveWorkload, RemoteObject, Unlisted};
 use berth::metrics::Metrics;
 use berth::model::kind::Kind;
 use berth::model::object::Key;
 use berth::server::Webhook;
 use berth::snapshot::Coverage;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::Patch;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
@@ -279,9 +281,30 @@ async fn a_write_that_admission_denies_is_not_blamed_on_permissions() {
     let (api, client) = ApiServer::start().await;
     api.answer("deployments", 200, page(&[deployment(1)], ""));
     api.answer("web", 403, failure(403));
-    let fresh = Fresh::read(&client, &Key::new(Kind::Deployment, "shop", "web")).await.unwrap().unwrap();
+    let fresh = LiveWorkload::read(&client, &Key::new(Kind::Deployment, "shop", "web")).await.unwrap().unwrap();
     let error = fresh.annotate(&client, "key", "value").await.err().unwrap().to_string();
     assert!(error.starts_with("cannot patch deployments.apps") && error.ends_with("on cue"), "{error}");
+}
+
+#[tokio::test]
+async fn no_error_quotes_a_secret() {
+    const KEY: &str = "BEGIN PRIVATE KEY";
+    let (api, client) = ApiServer::start().await;
+    let secret = RemoteObject::of::<Secret>(&client, Some("berth-system"), "berth-tls", "berth");
+    let quoting = |code| {
+        let details = json!({"causes": [{"message": KEY}]});
+        json!({"kind": "Status", "status": "Failure", "code": code, "message": KEY, "reason": KEY, "details": details})
+    };
+    for (code, body, expected) in [
+        (403, quoting(403), "missing permission to patch secrets/berth-tls"),
+        (422, quoting(422), "answered 422: Unprocessable Entity"),
+        (502, json!(KEY), "answered 502"),
+        (200, json!({"data": KEY}), "not such an object"),
+    ] {
+        api.answer("berth-tls", code, body);
+        let error = secret.patch_if_unchanged::<Secret>("1", Patch::Merge(json!({})), false).await.unwrap_err();
+        assert!(error.to_string().contains(expected) && !format!("{error} {error:?}").contains(KEY), "{error:?}");
+    }
 }
 
 #[tokio::test]
