@@ -54,8 +54,10 @@ impl From<&StatusConfigMap> for AutoscalerStatus {
     fn from(map: &StatusConfigMap) -> Self {
         let text = &map.data.status;
         // Up to 1.29 the status is prose.
-        let is_prose = text.starts_with("Cluster-autoscaler status at");
-        let status = if is_prose { from_prose(text) } else { yaml::parse(text).unwrap_or_default() };
+        let status = match text.strip_prefix("Cluster-autoscaler status at ") {
+            Some(prose) => from_prose(prose),
+            None => yaml::parse(text).unwrap_or_default(),
+        };
         let group = |group: &Value| {
             let (health, nodes) = (&group["health"], &group["health"]["nodeCounts"]["registered"]);
             let count = |count: &Value| count.as_u64().unwrap_or(0);
@@ -84,7 +86,8 @@ fn go_time(text: &str) -> Option<i64> {
     Some(time.to_timestamp().ok()?.as_second())
 }
 
-/// The prose in the shape of the YAML. It mirrors `GetReadableString` in clusterstate/api/utils.go.
+/// The prose, from its time onwards, in the shape of the YAML.
+/// It mirrors `GetReadableString` in clusterstate/api/utils.go.
 fn from_prose(text: &str) -> Value {
     let mut status = json!({});
     let mut groups: Vec<Value> = Vec::new();
@@ -111,6 +114,10 @@ fn from_prose(text: &str) -> Value {
             _ => {}
         }
     }
+    status["time"] = text.lines().next().into();
     status["nodeGroups"] = groups.into();
     status
 }
+
+#[cfg(test)]
+mod tests;
