@@ -1,4 +1,5 @@
 //! Reads Kubernetes' protobuf encoding as JSON with only the wanted fields, so that each kind keeps one decoder.
+//! docs/performance.md has what this gains over asking for JSON.
 
 mod messages;
 
@@ -78,7 +79,11 @@ impl<'a> Wire<'a> {
 
     fn field(self, wanted: u32) -> Result<Wire<'a>, Malformed> {
         let mut found = Wire::UNSET;
-        self.each_field(|number, value| found = if number == wanted { value } else { found })?;
+        self.each_field(|number, value| {
+            if number == wanted {
+                found = value;
+            }
+        })?;
         Ok(found)
     }
 
@@ -124,9 +129,10 @@ impl<'a> Serialize for AsJson<'a> {
             // Go's JSON encoder replaces what is not UTF-8, too.
             Shape::Text => out.serialize_str(&String::from_utf8_lossy(last.bytes().map_err(S::Error::custom)?)),
             Shape::Integer => last.number().map_err(S::Error::custom)?.serialize(out),
-            Shape::IntegerUnlessZero => {
-                Some(last.number().map_err(S::Error::custom)?).filter(|number| *number != 0).serialize(out)
-            }
+            Shape::IntegerUnlessZero => match last.number().map_err(S::Error::custom)? {
+                0 => out.serialize_none(),
+                number => number.serialize(out),
+            },
             Shape::Flag => (last.number().map_err(S::Error::custom)? != 0).serialize(out),
             Shape::Time if matches!(last, Wire::Bytes([])) => out.serialize_none(),
             Shape::Time => {
