@@ -41,6 +41,23 @@ tests:
           - exp_labels: {severity: warning, pod: a}
             exp_annotations:
               summary: Berth is not hearing from the API server. Its log names the watch that fails.
+  - name: a forbidden kind, but not an absent or a stale one
+    interval: 1m
+    input_series:
+      - {series: 'berth_cache_coverage{instance="a", kind="NodePool", coverage="unreadable"}', values: 1x20}
+      - {series: 'berth_cache_coverage{instance="a", kind="NodeClass", coverage="unreadable"}', values: 0x20}
+      - {series: 'berth_cache_coverage{instance="a", kind="NodeClass", coverage="not-installed"}', values: 1x20}
+      - {series: 'berth_cache_age_seconds{instance="a"}', values: 0x20}
+      - {series: 'berth_cache_coverage{instance="b", kind="Job", coverage="unreadable"}', values: 1x20}
+      - {series: 'berth_cache_age_seconds{instance="b"}', values: 60+60x20}
+    alert_rule_test:
+      - {alertname: BerthCannotReadKind, eval_time: 14m}
+      - alertname: BerthCannotReadKind
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: NodePool}
+            exp_annotations:
+              summary: Berth may not read this kind, so verdicts that need it are unknown. Its log names the permission.
   - name: an undecodable object
     interval: 1m
     input_series:

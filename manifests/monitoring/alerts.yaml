@@ -21,6 +21,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Berth is not hearing from the API server. Its log names the watch that fails.
+      - alert: BerthCannotReadKind
+        expr: max by (kind) (berth_cache_coverage{coverage="unreadable"} == 1 unless on (instance) berth_cache_age_seconds > 0)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Berth may not read this kind, so verdicts that need it are unknown. Its log names the permission.
       - alert: BerthCannotDecodeObjects
         expr: sum by (kind) (increase(berth_cache_undecodable_total[15m])) > 0
         labels: {severity: warning}
