@@ -7,6 +7,7 @@ use std::{fs, iter, thread};
 
 use berth::cluster::Listing;
 use berth::model::kind::Kind;
+use berth::policy::Settings;
 use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -124,6 +125,12 @@ fn in_parallel(
         iter::from_fn(|| items.lock().unwrap().next()).for_each(|item| write(&mut connection, item));
     };
     thread::scope(|scope| (0..LOADERS).for_each(|_| _ = scope.spawn(work)));
+}
+
+/// The lists that Berth reads from a cluster that has no custom resources.
+pub fn served_listings() -> Vec<Listing> {
+    let is_built_in = |kind: &&Kind| !kind.group().contains('.') || kind.group().ends_with(".k8s.io");
+    Kind::ALL.iter().filter(is_built_in).flat_map(|kind| Listing::covering(*kind, &Settings::default())).collect()
 }
 
 /// An empty namespace means all of them.

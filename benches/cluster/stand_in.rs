@@ -11,7 +11,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::State;
-use axum::http::Uri;
+use axum::http::{StatusCode, Uri};
 use berth::model::kind::Kind;
 use futures_util::{StreamExt, stream};
 use serde_json::json;
@@ -20,7 +20,7 @@ use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::watch;
 
-use crate::plane::collection;
+use crate::plane::{collection, served_listings};
 use crate::world::{Item, World};
 
 const EXPIRED: &str = r#"{"type":"ERROR","object":{"kind":"Status","status":"Failure","reason":"Expired","code":410}}"#;
@@ -43,7 +43,7 @@ struct Store {
 impl StandIn {
     pub fn start(world: World) -> StandIn {
         let mut lists: HashMap<String, Vec<String>> =
-            Kind::ALL.iter().map(|kind| (collection(*kind, ""), Vec::new())).collect();
+            served_listings().iter().map(|listing| (listing.request().url_path, Vec::new())).collect();
         world.items().for_each(|Item { kind, text, .. }| lists.entry(collection(kind, "")).or_default().push(text));
         let store = Arc::new(Store { lists, pod_events: watch::Sender::default(), oldest: watch::Sender::default() });
 
@@ -78,23 +78,25 @@ impl StandIn {
     }
 }
 
-async fn serve(State(store): State<Arc<Store>>, uri: Uri) -> Body {
+async fn serve(State(store): State<Arc<Store>>, uri: Uri) -> Result<Body, StatusCode> {
     let number = |key: &str| {
         let value = uri.query()?.split('&').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='));
         value?.parse::<usize>().ok()
     };
     if uri.path() == "/version" {
-        return json!({"major": "1", "minor": "34", "gitVersion": "v1.34.3"}).to_string().into();
+        return Ok(json!({"major": "1", "minor": "34", "gitVersion": "v1.34.3"}).to_string().into());
     }
+    let items = store.lists.get(uri.path()).ok_or(StatusCode::NOT_FOUND)?;
     if let Some(seconds) = number("timeoutSeconds") {
-        return follow(&store, uri.path() == collection(Kind::Pod, ""), number("resourceVersion").unwrap(), seconds);
+        let is_of_pods = uri.path() == collection(Kind::Pod, "");
+        return Ok(follow(&store, is_of_pods, number("resourceVersion").unwrap(), seconds));
     }
-    let (items, from) = (&store.lists[uri.path()], number("continue").unwrap_or(0));
+    let from = number("continue").unwrap_or(0);
     let to = items.len().min(from + number("limit").unwrap_or(items.len()));
     let next = if to < items.len() { to.to_string() } else { String::new() };
     let metadata = json!({"resourceVersion": store.pod_events.borrow().len().to_string(), "continue": next});
     let parts = [format!(r#"{{"metadata":{metadata},"items":["#).into(), items[from..to].join(",").into(), "]}".into()];
-    Body::from_stream(stream::iter(parts.map(Ok::<Bytes, Infallible>)))
+    Ok(Body::from_stream(stream::iter(parts.map(Ok::<Bytes, Infallible>))))
 }
 
 /// A resource version is a position among the pod events.

@@ -6,14 +6,15 @@ use std::path::Path;
 use std::process::Command;
 use std::thread;
 
-use berth::model::kind::Kind;
+use berth::cluster::Listing;
+use berth::model::kind::{Kind, Reach};
 use serde::Serialize;
 use serde_json::ser::{PrettyFormatter, Serializer};
 use serde_json::{Value, json};
 
 use crate::Bench;
 use crate::harness::{Output, items, run};
-use crate::plane::{Plane, collection};
+use crate::plane::{Plane, collection, served_listings};
 use crate::report::{Figure, Goal};
 use crate::server::PROGRAM;
 use crate::timing::{timed, turns};
@@ -105,11 +106,14 @@ fn cost(bench: &Bench, program: &str, arguments: &[&str], verify: impl Fn(Output
 
 /// The lists that `check` reads for one namespace, all at once.
 fn download(plane: &Plane, pods_as: &str, page: usize) {
-    let list = |kind: Kind| {
-        let (namespace, selector, media_type) = match kind {
-            Kind::Pod => ("", "status.phase!%3DSucceeded,status.phase!%3DFailed", pods_as),
-            _ => (OPTED_IN, "", "application/json"),
+    let list = |Listing { kind, namespace }| {
+        let (namespace, selector) = match kind.reach() {
+            Reach::OwnNamespace => (OPTED_IN, String::new()),
+            Reach::Named(name) => (namespace.as_deref().unwrap(), format!("metadata.name%3D{name}")),
+            _ if kind == Kind::Pod => ("", "status.phase!%3DSucceeded,status.phase!%3DFailed".into()),
+            _ => ("", String::new()),
         };
+        let media_type = if kind == Kind::Pod { pods_as } else { "application/json" };
         let (mut api, mut token) = (plane.api().with_header("Accept", media_type), String::new());
         loop {
             let path =
@@ -121,7 +125,11 @@ fn download(plane: &Plane, pods_as: &str, page: usize) {
             token = head[start..].chars().take_while(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).collect();
         }
     };
-    thread::scope(|scope| Kind::ALL.iter().for_each(|kind| _ = scope.spawn(move || list(*kind))));
+    thread::scope(|scope| {
+        for listing in served_listings() {
+            scope.spawn(move || list(listing));
+        }
+    });
 }
 
 fn size_of(file: &Path) -> Figure {

@@ -1,7 +1,6 @@
 //! The server's start-up time and peak resident memory.
 
-use berth::model::kind::Kind;
-
+use crate::plane::served_listings;
 use crate::report::{Figure, Goal};
 use crate::server::Server;
 use crate::stand_in::StandIn;
@@ -38,7 +37,7 @@ fn with_a_relist(world: World) -> (Figure, Figure) {
     let server = Server::start(&stand_in.kubeconfig);
     server.medians([&Case::plain(3)]);
     stand_in.expire_watches();
-    wait_until("a relist", || server.metric("berth_cache_relists_total", "") as usize >= 2 * Kind::ALL.len());
+    wait_until("a relist", || server.metric("berth_cache_relists_total", "") as usize >= 2 * served_listings().len());
     server.medians([&Case::plain(3)]);
     (server.start_up, server.peak_memory())
 }
