@@ -3,6 +3,7 @@
 mod callers;
 mod certificates;
 mod client_ca;
+mod coverage;
 mod frozen_link;
 mod limits;
 mod logs;

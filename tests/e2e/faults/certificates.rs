@@ -46,6 +46,23 @@ fn parts_of_another_pair_in_the_secret_are_put_right_and_fail_no_write() {
 }
 
 #[test]
+fn a_secret_of_the_first_release_is_served_and_left_as_it_is() {
+    let mut cluster = Cluster::with_berth();
+    cluster.berth().replicas[0].kill();
+    let made = identity("berth.berth-system.svc");
+    let mut released: Value = serde_json::from_str(include_str!("../../fixtures/released/certificates.json")).unwrap();
+    let parts = json!({"ca": made.ca, "certificate": made.certificate, "key": made.key, "notAfter": made.not_after});
+    json_patch::merge(&mut released["serving"], &parts);
+    let data = json!({"certificates.json": ByteString(released.to_string().into())});
+    let written = cluster.api().patch(SECRET, &json!({"data": data}));
+
+    // The API server reaches Berth with this CA alone, so Berth serves this certificate.
+    cluster.berth().restart();
+    assert_eq!(ca_bundle(&cluster), made.ca.as_bytes());
+    assert_eq!(cluster.api().get(SECRET)["metadata"]["resourceVersion"], written["metadata"]["resourceVersion"]);
+}
+
+#[test]
 fn a_replica_that_starts_on_a_wrong_ca_makes_a_new_pair() {
     let mut cluster = Cluster::with_berth();
     cluster.berth().replicas[0].kill();

@@ -25,7 +25,8 @@ type Answer = Option<(u16, Value)>;
 pub struct ApiServer {
     /// By the last part of the path: the answers to its next reads.
     answers: Mutex<HashMap<String, VecDeque<Answer>>>,
-    watches: Mutex<HashMap<String, mpsc::UnboundedSender<io::Result<String>>>>,
+    /// A resource can be watched in several namespaces at once. Events go to its latest watch.
+    watches: Mutex<HashMap<String, Vec<mpsc::UnboundedSender<io::Result<String>>>>>,
     /// The resources whose watches outlast their timeout.
     frozen: Mutex<HashSet<String>>,
     requests: Mutex<Vec<String>>,
@@ -77,9 +78,11 @@ impl ApiServer {
 
     pub fn event(&self, resource: &str, change: &str, mut object: Value) {
         object["metadata"]["resourceVersion"] = json!("11");
-        self.watches.lock().unwrap()[resource]
-            .send(Ok(format!("{}\n", json!({"type": change, "object": object}))))
-            .unwrap();
+        self.send(resource, Ok(format!("{}\n", json!({"type": change, "object": object}))));
+    }
+
+    fn send(&self, resource: &str, line: io::Result<String>) {
+        self.watches.lock().unwrap()[resource].last().unwrap().send(line).unwrap();
     }
 
     pub fn end_watch(&self, resource: &str) {
@@ -88,7 +91,7 @@ impl ApiServer {
 
     /// Closes the watch's connection in the middle of its body.
     pub fn reset_watch(&self, resource: &str) {
-        self.watches.lock().unwrap()[resource].send(Err(io::ErrorKind::ConnectionReset.into())).unwrap();
+        self.send(resource, Err(io::ErrorKind::ConnectionReset.into()));
     }
 
     /// The open watch of this resource stays silent for ever. Later ones work.
@@ -114,7 +117,7 @@ impl ApiServer {
         self.requests.lock().unwrap().push(format!("{uri} {:?}", headers.get(USER_AGENT)));
         if uri.query().is_some_and(|query| query.contains("watch=true")) {
             let (sender, mut lines) = mpsc::unbounded_channel();
-            self.watches.lock().unwrap().insert(resource.into(), sender);
+            self.watches.lock().unwrap().entry(resource.into()).or_default().push(sender);
             let body = stream::poll_fn(move |task| lines.poll_recv(task));
             let seconds = uri.query().unwrap().split('&').find_map(|pair| pair.strip_prefix("timeoutSeconds="));
             let timeout = Duration::from_secs(seconds.unwrap().parse().unwrap());
