@@ -1,13 +1,13 @@
 //! The command line: arguments, dispatch and exit codes.
 
 mod commands;
+mod exit;
 mod fields;
 mod input;
 mod judging;
 mod manifests;
 mod parallel;
 mod render;
-mod settle;
 mod source;
 mod terminal;
 mod what_if;
@@ -19,6 +19,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches};
 
+use self::exit::Exit;
 use commands::{audit, certs, check, demo, revert, serve, snapshot};
 
 const EXAMPLES: &str = "\
@@ -72,20 +73,6 @@ enum Command {
     },
 }
 
-/// How a command ended, if it could read its input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Outcome {
-    Fine,
-    /// Something does not fit, or would be denied.
-    Trouble,
-}
-
-impl Outcome {
-    fn trouble_if(is_wrong: bool) -> Outcome {
-        if is_wrong { Outcome::Trouble } else { Outcome::Fine }
-    }
-}
-
 /// Every command and flag, for the reference in the docs.
 pub fn definition() -> clap::Command {
     Command::command()
@@ -96,8 +83,8 @@ pub fn main() -> ExitCode {
     let is_plugin = Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-berth");
     let matches = definition().bin_name(if is_plugin { "kubectl berth" } else { "berth" }).get_matches();
     match Command::from_arg_matches(&matches).map_err(anyhow::Error::from).and_then(run) {
-        Ok(Outcome::Fine) => ExitCode::SUCCESS,
-        Ok(Outcome::Trouble) => ExitCode::from(1),
+        Ok(Exit::Fine) => ExitCode::SUCCESS,
+        Ok(Exit::Trouble) => ExitCode::from(1),
         Err(error) if error.downcast_ref().is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::BrokenPipe) => {
             ExitCode::SUCCESS
         }
@@ -108,7 +95,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(command: Command) -> Result<Outcome> {
+fn run(command: Command) -> Result<Exit> {
     match command {
         Command::Demo => demo::run(),
         Command::Check(args) => check::run(&args),
@@ -121,7 +108,7 @@ fn run(command: Command) -> Result<Outcome> {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut definition(), "berth", &mut script);
             terminal::print_data(&String::from_utf8(script)?)?;
-            Ok(Outcome::Fine)
+            Ok(Exit::Fine)
         }
     }
 }

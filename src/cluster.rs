@@ -32,4 +32,4 @@ pub use namespaces::Namespaces;
 pub use remote::RemoteObject;
 pub use view::{STALE_AFTER, is_essential};
 pub(crate) use watch::ObjectRef;
-pub use write::{FIELD_MANAGER, LiveWorkload, RepairEvent};
+pub use write::{FIELD_MANAGER, FetchedWorkload, RepairEvent};

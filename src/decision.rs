@@ -1,120 +1,103 @@
 //! The one decision function that the webhook and every command share. It has no I/O and cannot fail.
+//!
+//! Its stages flow one way: `intent`, `choose`, `patch`, `diagnose`, `deny`. Each may ask the `assessor`.
 
-mod afresh;
-mod audit;
-mod autoscaler;
-mod contradiction;
-mod denial;
-mod explain;
-mod findings;
+mod assessor;
+mod choose;
+mod deny;
+mod diagnose;
 mod intent;
-mod judge;
-mod namespace;
 mod patch;
 mod pod;
-mod relax;
-mod remedy;
-pub mod repair;
-mod resolution;
-mod resolve;
+mod request;
 mod rollback;
-mod same_intent;
+mod violation;
 
-use std::collections::BTreeMap;
-
-pub use audit::{Audit, Pile, audit};
-pub use namespace::review_namespace;
 pub use pod::validate_pod;
+pub use request::{Context, FULL_WORK_LIMIT, Origin, QUICK_WORK_LIMIT, Request};
 
+use self::assessor::Assessor;
+use self::choose::choice::Choice;
 use self::intent::Intent;
-use self::judge::Judge;
+use self::patch::Desired;
+use self::request::MOST_RULES;
 use crate::model::kind::Kind;
 use crate::model::meta::{APPLIED, Meta};
-use crate::model::namespace::Namespace;
 use crate::model::workload::Workload;
 use crate::model::workload::rules::Rules;
 use crate::model::workload::strategy::Strategy;
-use crate::policy::{Mode, NamespacePolicy, Policy, Relax, Settings};
-use crate::simulate::{Assessment, Layout, Obstacle, WorkLimit};
-use crate::snapshot::Snapshot;
-use crate::text::{printable, warning_lines};
+use crate::notes::{self, Denial, Note, PatchFault, Shortfall};
+use crate::policy::{Mode, Policy, Relax};
+use crate::rewrite::Edit;
+use crate::simulate::{Assessment, Fit, Layout, Obstacle, Outcome, Rollout, Unknown, WorkLimit};
+use crate::text::printable;
 
-/// About two milliseconds of work, which is more than almost any request needs.
-pub const QUICK_WORK_LIMIT: u64 = 100_000;
-/// About a second.
-pub const FULL_WORK_LIMIT: u64 = 50_000_000;
-
-/// The most placement entries (terms, tolerations, constraints) in a template, pins multiplied in.
-const MOST_RULES: usize = 512;
-const MOST_WARNINGS: usize = 12;
-
-#[derive(Clone, Copy)]
-pub struct Request<'a> {
-    pub workload: &'a Workload,
-    pub stored: Option<&'a Workload>,
-    pub origin: Origin<'a>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin<'a> {
-    /// A write to the API server, which has merged it with the stored object.
-    Admission { field_manager: &'a str },
-    /// A manifest as its author wrote it.
-    Manifest,
-    /// A new replica count for the stored workload.
-    Scale,
-    /// The stored workload as it is.
-    Running,
-}
-
-#[derive(Clone, Copy)]
-pub struct Context<'a> {
-    pub namespace: &'a Namespace,
-    /// `None` if the namespace did not opt in.
-    pub policy: Option<&'a Policy>,
-    /// `None` while the cache is unsynced or stale.
-    pub cluster: Option<&'a Snapshot>,
-    pub settings: &'a Settings,
-    pub budget: u64,
-}
-
-impl<'a> Context<'a> {
-    /// With as much work as any request may take.
-    pub fn new(namespace: &'a NamespacePolicy, cluster: &'a Snapshot, settings: &'a Settings) -> Self {
-        let NamespacePolicy { namespace, policy } = namespace;
-        Context { namespace, policy: policy.as_ref(), cluster: Some(cluster), settings, budget: FULL_WORK_LIMIT }
-    }
-
-    /// The policy, if its mode lets Berth change anything.
-    fn changing_policy(&self) -> Option<&'a Policy> {
-        self.policy.filter(|policy| policy.mode.changes())
-    }
-
-    /// The policy, if it reaches Pods too.
-    fn strict_policy(&self) -> Option<&'a Policy> {
-        self.changing_policy().filter(|_| self.namespace.is_strict())
-    }
-}
-
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Decision {
-    pub denial: Option<String>,
+    pub denial: Option<Denial>,
     pub patch: json_patch::Patch,
-    /// Single printable lines.
-    pub warnings: Vec<String>,
-    /// What the patch does, in words.
-    pub changes: Vec<String>,
-    /// The kinds of rule that are relaxed in the result.
+    /// What the patch does.
+    pub edits: Vec<Edit>,
+    pub notes: Vec<Note>,
+    /// The placement rules and the strategy as they would be stored.
+    pub rules: Rules,
+    pub strategy: Strategy,
+    /// The kinds of rule that are relaxed in them.
     pub relaxed: Vec<Relax>,
     /// The stored template changes.
     pub starts_rollout: bool,
     /// For the workload as it would be stored.
-    pub assessment: Option<Assessment>,
-    /// Deciding again with a larger budget could say more.
+    pub assessment: Assessment,
+    /// How this write's rollout goes, or the next one if it starts none.
+    pub rollout: Rollout,
+    /// What keeps the next pod from running.
+    pub obstacle: Option<Obstacle>,
+    /// Of the very run that was assessed. Only if the context asks for it, and the verdict is known.
+    pub layout: Option<Layout>,
+    /// Deciding again with a higher work limit could say more.
     pub out_of_work: bool,
-    /// The placement rules and the strategy as they would be stored.
-    pub rules: Rules,
-    pub strategy: Strategy,
+}
+
+impl Decision {
+    fn unchanged(workload: &Workload, why: Unknown) -> Decision {
+        Decision {
+            denial: None,
+            patch: json_patch::Patch::default(),
+            edits: Vec::new(),
+            notes: Vec::new(),
+            rules: workload.rules.clone(),
+            strategy: workload.strategy().clone(),
+            relaxed: Vec::new(),
+            starts_rollout: false,
+            assessment: Assessment::unknown(workload.replicas(), why),
+            rollout: Rollout::Unknown,
+            obstacle: None,
+            layout: None,
+            out_of_work: false,
+        }
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        notes::warnings(&self.notes)
+    }
+
+    pub fn denial_text(&self) -> Option<String> {
+        self.denial.as_ref().map(Denial::to_string)
+    }
+
+    /// The edits as printable lines.
+    pub fn changes(&self) -> Vec<String> {
+        self.edits.iter().map(|edit| printable(&edit.to_string()).into_owned()).collect()
+    }
+
+    /// The distinct codes of the denial and the notes.
+    pub fn codes(&self) -> Vec<&'static str> {
+        let mut codes: Vec<_> =
+            self.denial.iter().flat_map(Denial::codes).chain(self.notes.iter().map(Note::code)).collect();
+        codes.sort_unstable();
+        codes.dedup();
+        codes
+    }
 }
 
 /// False when a write passes untouched whatever it holds.
@@ -123,68 +106,116 @@ pub fn concerns(policy: Option<&Policy>, old: Option<&Meta>) -> bool {
 }
 
 pub fn decide(request: &Request<'_>, context: &Context<'_>) -> Decision {
+    let work = WorkLimit::new(context.work_limit);
     let mut decision = if request.workload.kind == Kind::Pod {
-        pod::mutate(request.workload, context)
-    } else if let Some(refusal) = denial::past_limit(request, context) {
-        refusal
+        decide_pod(&Assessor::new(*request, *context, &work))
+    } else if request.has_too_many_rules(context) {
+        let fault = PatchFault::TooManyRules { limit: MOST_RULES };
+        Decision {
+            denial: deny::for_escaping_pin(request, context, &fault),
+            notes: vec![Note::LeftUnchanged(fault)],
+            ..Decision::unchanged(request.workload, Unknown::TooManyRules { limit: MOST_RULES })
+        }
     } else {
-        let budget = WorkLimit::new(context.budget);
         let anticipated = intent::as_it_will_be_stored(request);
         let request = Request { workload: anticipated.as_ref().unwrap_or(request.workload), ..*request };
-        resolve::resolve(&Judge::new(request, *context, &budget), &Intent::of(&request, context))
+        decide_workload(&Assessor::new(request, *context, &work))
     };
     if decision.denial.is_some() {
         decision.patch.0.clear();
+        decision.starts_rollout = false;
     }
-    decision.denial = decision.denial.map(|denial| printable(&denial).into_owned());
-    decision.changes.iter_mut().for_each(|change| *change = printable(change).into_owned());
-    decision.warnings = as_warnings(decision.warnings);
     decision
 }
 
-/// The decision at the workload's next rollout.
-fn at_restart(stored: &Workload, context: &Context<'_>) -> Decision {
-    let request = Request {
-        workload: &stored.restarted("next"),
-        stored: Some(stored),
-        origin: Origin::Admission { field_manager: "" },
+fn decide_workload(assessor: &Assessor<'_>) -> Decision {
+    let Assessor { request, context, .. } = assessor;
+    let Request { workload, stored, .. } = *request;
+    let intent = Intent::of(request, context);
+    let mut choice = choose::choose(assessor, &intent);
+
+    let record = choice.record.take().map(|text| patch::within_room(text, workload));
+    let desired = Desired {
+        rules: &choice.rules,
+        strategy: &choice.outcome.proposal.strategy,
+        record: record.as_deref(),
+        empty: &intent.empty_maps(workload),
+        stored,
     };
-    decide(&request, context)
+    let (patch, mut denial) = match patch::make(workload, &desired) {
+        Ok(patch) => (patch, None),
+        Err(fault) => {
+            let denial = deny::for_escaping_pin(request, context, &fault);
+            choice = Choice { notes: vec![Note::LeftUnchanged(fault)], ..Choice::as_sent(assessor) };
+            (json_patch::Patch::default(), denial)
+        }
+    };
+
+    let Choice { rules, relaxed, mut outcome, is_sized, edits, mut notes, .. } = choice;
+    let (assessment, strategy) = (outcome.assessment.clone(), outcome.proposal.strategy.clone());
+    let (layout, obstacle) = (layout_of(assessor, &outcome), outcome.obstacle());
+    let mut rollout = assessment.rollout();
+    if context.with_diagnosis {
+        let diagnosis = diagnose::diagnose(assessor, &intent, &rules, is_sized, outcome, obstacle.as_ref());
+        denial = denial.or_else(|| deny::deny(assessor, &intent, &assessment, &diagnosis));
+        rollout = diagnosis.rollout;
+        notes = diagnosis.into_notes(notes, denial.is_some());
+    }
+    Decision {
+        starts_rollout: stored.is_some_and(|stored| rules != stored.rules || !workload.shares_template_with(stored)),
+        out_of_work: assessor.evaluator.is_some() && assessor.work.is_spent(),
+        denial,
+        patch,
+        edits,
+        notes,
+        rules,
+        strategy,
+        relaxed,
+        assessment,
+        rollout,
+        obstacle,
+        layout,
+    }
 }
 
-fn as_warnings(texts: Vec<String>) -> Vec<String> {
-    let mut warnings: Vec<String> = Vec::new();
-    for line in texts.iter().flat_map(|text| warning_lines(text)) {
-        if warnings.len() < MOST_WARNINGS && !warnings.contains(&line) {
-            warnings.push(line);
+/// The webhook pins a Pod in one review and validates it in another, and leaves its fit to the scheduler.
+/// For a manifest, this stands for all three.
+fn decide_pod(assessor: &Assessor<'_>) -> Decision {
+    let Assessor { request, context, .. } = assessor;
+    let mut decision = Decision::unchanged(request.workload, Unknown::BarePod);
+    match pod::pin(request.workload, context) {
+        Some(Ok((pinned, patch))) => {
+            (decision.rules, decision.edits, decision.patch) = (pinned.rules, pinned.edits, patch)
+        }
+        Some(Err(fault)) => decision.notes.push(Note::LeftUnchanged(fault)),
+        None => {}
+    }
+    if request.origin != Origin::Manifest {
+        return decision;
+    }
+
+    let pinned = request.workload.with_rules(&decision.rules);
+    decision.denial = validate_pod(pinned.as_ref().unwrap_or(request.workload), context);
+    let mut outcome = assessor.assess(assessor.proposal(&decision.rules, &decision.strategy));
+    (decision.layout, decision.obstacle) = (layout_of(assessor, &outcome), outcome.obstacle());
+    (decision.rollout, decision.assessment) = (outcome.assessment.rollout(), outcome.assessment);
+    match &decision.assessment.fit {
+        Fit::Yes { .. } => {}
+        Fit::Unknown(why) => decision.notes.push(Note::Unknown(why.clone())),
+        Fit::No { .. } => {
+            let (assessment, obstacle) = (decision.assessment.clone(), decision.obstacle.clone());
+            let shortfall = Shortfall { kind: Kind::Pod, assessment, obstacle, remedy: None };
+            decision.notes.push(Note::DoesNotFit(shortfall.into()));
         }
     }
-    warnings
+    decision
 }
 
-/// What a person reading a report wants beyond the verdict.
-pub struct Detail {
-    /// Of this write alone. A bare Pod, whose decision has none, gets one too.
-    pub assessment: Assessment,
-    /// What keeps the next pod from running, in words.
-    pub obstacle: Option<String>,
-    pub layout: Layout,
-    /// Nodes by the scheduler's reason, for the first replica that finds none.
-    pub reasons: BTreeMap<String, usize>,
-}
-
-/// Pays for scores, which `decide` mostly does not.
-pub fn detail(request: &Request<'_>, context: &Context<'_>, decision: &Decision) -> Option<Detail> {
-    let budget = WorkLimit::new(context.budget);
-    let judge = Judge::new(*request, *context, &budget);
-    let mut outcome = judge.assess_as_is(&decision.rules, &decision.strategy).outcome;
-    let obstacle = outcome.obstacle();
-    let in_words = obstacle.as_ref().map(explain::describe);
-    let reasons = match obstacle {
-        Some(Obstacle::Nodes(refusals)) => refusals.by_text(),
-        Some(Obstacle::Rejected(text)) => BTreeMap::from([(text, context.cluster?.nodes.len())]),
-        _ => BTreeMap::new(),
-    };
-    let layout = judge.evaluator.as_ref()?.layout(&outcome);
-    Some(Detail { assessment: outcome.assessment, obstacle: in_words, layout, reasons })
+/// It has a work limit of its own, so that asking for it changes nothing else.
+fn layout_of(assessor: &Assessor<'_>, outcome: &Outcome<'_>) -> Option<Layout> {
+    if !assessor.context.with_layout || outcome.assessment.is_unknown() {
+        return None;
+    }
+    let evaluator = assessor.evaluator.as_ref()?;
+    Some(assessor.work.apart(FULL_WORK_LIMIT, || evaluator.layout(outcome)).0)
 }

@@ -9,6 +9,7 @@ pub mod karpenter;
 pub mod kind;
 pub mod labels;
 pub mod limit_range;
+pub mod machine_group;
 pub mod meta;
 pub mod namespace;
 pub mod node;

@@ -12,7 +12,7 @@ use std::fmt;
 use std::time::Duration;
 
 pub use annotations::is_policy_key;
-pub use misplaced::misplaced_labels;
+pub use misplaced::{MisplacedLabel, misplaced_labels};
 pub use namespace::NamespacePolicy;
 pub use relax::{Relaxable, WorkloadOverrides};
 pub use settings::Settings;

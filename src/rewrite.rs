@@ -1,6 +1,7 @@
 //! From the author's placement rules to Berth's. `model::applied` leads back again.
 
 mod draft;
+mod edit;
 mod inject;
 mod marking;
 mod pin;
@@ -8,6 +9,7 @@ mod relaxation;
 mod self_term;
 
 pub use draft::{Draft, Rewritten};
+pub use edit::{Edit, Pin};
 pub use inject::Target;
-pub use pin::{confine, escaped_pin, with_recorded_pins};
+pub use pin::{escaped_pin, repinned, with_recorded_pins};
 pub use relaxation::Relaxation;

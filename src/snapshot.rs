@@ -2,6 +2,7 @@
 
 mod builder;
 mod catalog;
+mod changes;
 mod coverage;
 mod nodes;
 mod pods;
@@ -11,24 +12,26 @@ use std::sync::Arc;
 
 pub use builder::Builder;
 pub use catalog::Catalog;
+pub use changes::Changes;
 pub use coverage::Coverage;
 pub use nodes::{NodeId, NodeIndex, NodeSet};
 pub use pods::{Cohort, Load, Member, PodIndex, Scope};
 pub use topology::Topology;
 
 use crate::model::kind::Kind;
-use crate::model::node::Node;
-use crate::model::pod::PodClass;
+use crate::model::labels::JOB_NAME;
+use crate::model::pod::{Pod, PodClass, PodId};
+use crate::model::selector::LabelSelector;
 use crate::model::version::Version;
-
-/// A node name's number, which stays the same while any node or pod has that name.
-type Slot = u32;
+use crate::model::workload::Workload;
 
 #[derive(Clone, Default)]
 pub struct Snapshot {
     pub version: Version,
     /// When it was current, in Unix seconds. A plain dump does not say.
     pub taken_at: Option<i64>,
+    /// A what-if has taken nodes away, which the autoscalers' own counts still include.
+    pub has_lost_nodes: bool,
     pub nodes: Arc<NodeIndex>,
     pub pods: PodIndex,
     pub catalog: Catalog,
@@ -41,7 +44,7 @@ impl Snapshot {
 
     /// The node that a pod is bound to, unless that node is gone.
     pub fn node_of(&self, member: &Member) -> Option<NodeId> {
-        self.nodes.in_slot(member.slot?).filter(|_| member.state.is_bound())
+        if member.state.is_bound() { self.nodes.in_slot(member.slot?) } else { None }
     }
 
     /// The node of each of the cohort's pods that occupies one.
@@ -62,20 +65,42 @@ impl Snapshot {
         }
     }
 
-    /// The DaemonSet pods on a node, which a node like it would run too.
-    pub fn daemons_on(&self, node: NodeId) -> Vec<Arc<PodClass>> {
-        let is_daemon = |class: &&Arc<PodClass>| matches!(class.owner, Some((Kind::DaemonSet, _)));
-        self.load(node).residents.iter().filter(is_daemon).cloned().collect()
+    pub fn pod(&self, cohort: &Cohort, member: &Member) -> Pod {
+        let node = member.slot.and_then(|slot| self.nodes.in_slot(slot));
+        let node = node.map(|node| self.nodes[node].name.clone()).unwrap_or_default();
+        Pod { id: member.id, class: cohort.class.clone(), node, state: member.state }
     }
 
-    /// This cluster with more nodes. The pods given with each take up its room, but no selector finds them.
-    #[must_use]
-    pub fn with_nodes(&self, added: Vec<(Node, Vec<Arc<PodClass>>)>) -> Snapshot {
-        let mut grown = self.clone();
-        let mut nodes: Vec<(Arc<Node>, Slot)> = self.nodes.entries().collect();
-        nodes.extend(added.into_iter().map(|(node, residents)| (Arc::new(node), grown.pods.add_slot(residents))));
-        nodes.sort_by(|a, b| a.0.name.cmp(&b.0.name));
-        grown.nodes = Arc::new(NodeIndex::new(nodes, &NodeIndex::default()));
-        grown
+    /// It looks through the whole namespace.
+    pub fn pod_named(&self, namespace: &str, name: &str) -> Option<Pod> {
+        let id = PodId::of(namespace, name);
+        let mut cohorts = self.pods.selected(&LabelSelector::default(), Scope::Namespace(namespace)).into_iter();
+        cohorts.find_map(|cohort| Some(self.pod(cohort, cohort.members.iter().find(|member| member.id == id)?)))
+    }
+
+    /// The pods that a workload has.
+    pub fn cohorts_of(&self, workload: &Workload) -> Vec<&Cohort> {
+        let by_job_name;
+        let selector = if workload.shape().has_fixed_template {
+            by_job_name = LabelSelector {
+                match_labels: [(JOB_NAME, workload.name())].into_iter().collect(),
+                ..Default::default()
+            };
+            &by_job_name
+        } else if let Some(selector) = &workload.controls.selector {
+            selector
+        } else {
+            return Vec::new();
+        };
+        let mut cohorts = self.pods.selected(selector, Scope::Namespace(&workload.meta.namespace));
+        cohorts.retain(|cohort| workload.owns(&cohort.class));
+        cohorts
+    }
+
+    /// The pods of DaemonSets and the static pods on a node, which a node like it would run too.
+    pub fn daemons_on(&self, node: NodeId) -> Vec<Arc<PodClass>> {
+        let is_static = |pod: &PodClass| pod.owner.as_ref().is_some_and(|owner| owner.known_kind() == Some(Kind::Node));
+        let residents = self.load(node).residents.iter();
+        residents.filter(|pod| !pod.terminating && (pod.is_daemon() || is_static(pod))).cloned().collect()
     }
 }

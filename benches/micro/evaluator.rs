@@ -6,10 +6,10 @@ use std::collections::HashMap;
 use berth::admission::{self, Endpoint, Review};
 use berth::decision::{Context, FULL_WORK_LIMIT, QUICK_WORK_LIMIT};
 use berth::model::Text;
-use berth::model::namespace::Namespace;
+use berth::model::kind::Kind;
 use berth::model::object::Cached;
-use berth::policy::{Policy, Settings};
-use berth::snapshot::Snapshot;
+use berth::policy::{NamespacePolicy, Settings};
+use berth::snapshot::{Coverage, Snapshot};
 use criterion::{BatchSize, Criterion, SamplingMode};
 use serde_json::{Value, json};
 
@@ -21,7 +21,7 @@ type Cases = Vec<(String, Case)>;
 
 struct Server {
     snapshot: Snapshot,
-    namespaces: HashMap<Text, (Namespace, Option<Policy>)>,
+    namespaces: HashMap<Text, NamespacePolicy>,
     settings: Settings,
 }
 
@@ -30,18 +30,19 @@ impl Server {
         let (settings, mut namespaces) = (Settings::default(), HashMap::new());
         let objects = world.items().map(|item| cache::decode(&item)).inspect(|object| {
             if let Some(Cached::Namespace(namespace)) = &object.record {
-                namespaces.insert(namespace.name.clone(), (*namespace.clone(), Policy::of(namespace, &settings)));
+                namespaces.insert(namespace.name.clone(), NamespacePolicy::new(*namespace.clone(), &settings));
             }
         });
-        Server { snapshot: cache::build(objects).freeze(), namespaces, settings }
+        let mut builder = cache::build(objects);
+        Kind::ALL.iter().for_each(|kind| builder.set_coverage(*kind, Coverage::Complete));
+        Server { snapshot: builder.freeze(), namespaces, settings }
     }
 
-    /// Like the webhook, it tries the quick budget first.
+    /// Like the webhook, it tries the quick work limit first.
     fn respond(&self, body: String) -> Vec<u8> {
         let review = Review::decode(Endpoint::Mutate, body.into_bytes()).unwrap();
-        let (namespace, policy) = &self.namespaces[&review.namespace];
-        let (policy, cluster, settings) = (policy.as_ref(), Some(&self.snapshot), &self.settings);
-        let within = |budget| admission::answer(&review, &Context { namespace, policy, cluster, settings, budget });
+        let context = Context::new(&self.namespaces[&review.namespace], Some(&self.snapshot), &self.settings);
+        let within = |work_limit| admission::answer(&review, &Context { work_limit, ..context });
         let quick = within(QUICK_WORK_LIMIT);
         if quick.out_of_work { within(FULL_WORK_LIMIT) } else { quick }.encode(&review.uid).unwrap()
     }

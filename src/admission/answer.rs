@@ -9,8 +9,8 @@ use crate::model::kind::Kind;
 use crate::model::meta::{self, Meta};
 use crate::model::namespace::Namespace;
 use crate::model::workload::Workload;
-use crate::policy::misplaced_labels;
-use crate::text::warning_line;
+use crate::notes::{Denial, Finding, Note};
+use crate::scenario;
 
 /// Decoded JSON can take a hundred times the room of its text, so its parts are limited as well as its bytes.
 const MOST_MAPS_AND_LISTS: usize = 40_000;
@@ -27,17 +27,16 @@ pub fn answer(review: &Review, context: &Context) -> Answer {
         Subject::Namespace => namespace(review, context),
         _ => Ok(Answer::default()),
     };
-    outcome.unwrap_or_else(|fault| unreadable(review.subject, &fault))
+    outcome.unwrap_or_else(|fault| unreadable(review.subject, fault))
 }
 
 /// The API server's own validation comes next, and says more. But a strict namespace lets no unchecked Pod in.
-fn unreadable(subject: Subject, fault: &Invalid) -> Answer {
+fn unreadable(subject: Subject, fault: Invalid) -> Answer {
     let (kind, mut answer) = (subject.kind_name(), Answer { unreadable: true, ..Answer::default() });
     if subject.is_pod() {
-        answer.denial =
-            Some(warning_line(&format!("this namespace is strict, and Berth cannot read this Pod: {fault}")));
+        answer.denial = Some(Denial::StrictAndUnreadable(fault));
     } else {
-        answer.warnings.push(warning_line(&format!("Berth left this {kind} alone because it cannot read it: {fault}")));
+        answer.notes.push(Note::Unreadable { kind, fault });
     }
     answer
 }
@@ -45,7 +44,8 @@ fn unreadable(subject: Subject, fault: &Invalid) -> Answer {
 fn workload(review: &Review, kind: Kind, context: &Context) -> Result<Answer, Invalid> {
     // Without a policy only Berth's own annotations matter, and looking for their name is far cheaper than decoding.
     let names_berth = |text: &str| text.contains(meta::PREFIX.trim_end_matches('/'));
-    let untouched = || Answer { warnings: misplaced_labels(context.namespace), ..Answer::default() };
+    let untouched =
+        || Answer { notes: Finding::of_namespace(context.namespace).map(Note::Finding).collect(), ..Answer::default() };
     if context.policy.is_none() && !review.object().into_iter().chain(review.old_object()).any(names_berth) {
         return Ok(untouched());
     }
@@ -82,11 +82,11 @@ fn scale(review: &Review, kind: Kind, context: &Context) -> Result<Answer, Inval
         replicas: u32,
     }
 
-    let cluster = context.cluster.filter(|_| decision::concerns(context.policy, None));
-    let Some(cached) = cluster.and_then(|cluster| cluster.catalog.workload(kind, &review.namespace, &review.name))
-    else {
+    if context.active_policy().is_none() {
         return Ok(Answer::default());
-    };
+    }
+    let cached = context.cluster.and_then(|cluster| cluster.catalog.workload(kind, &review.namespace, &review.name));
+    let Some(cached) = cached else { return Ok(Answer::default()) };
     let (new, old) = objects(review, json::from_text::<Scale>)?;
     let mut stored = cached.open()?;
     if is_being_deleted(&stored.meta) {
@@ -114,11 +114,8 @@ fn namespace(review: &Review, context: &Context) -> Result<Answer, Invalid> {
         return Ok(Answer::default());
     }
     let (new, old) = (Namespace::from(new), old.map(Namespace::from));
-    // Previewing every workload in it is never quick, so a quick answer only validates.
-    let cluster = context.cluster.filter(|_| context.budget > decision::QUICK_WORK_LIMIT);
-    let (denial, warnings) = decision::review_namespace(&new, old.as_ref(), &Context { cluster, ..*context });
-    let out_of_work = denial.is_none() && old.is_some() && cluster.is_none() && context.cluster.is_some();
-    Ok(Answer { denial, warnings, out_of_work, ..Answer::default() })
+    let review = scenario::namespace::review(&new, old.as_ref(), context);
+    Ok(Answer { denial: review.denial, notes: review.notes, out_of_work: review.out_of_work, ..Answer::default() })
 }
 
 /// Ask this of the old object: on a new one the API server drops the timestamp only after admission.

@@ -59,18 +59,18 @@ pub enum BadReview {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a map with apiVersion, kind and request")]
-struct Envelope<'a> {
+struct WireReview<'a> {
     api_version: Text,
     kind: Text,
     #[serde(borrow)]
-    request: Option<Request<'a>>,
+    request: Option<WireRequest<'a>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a map with uid, kind, operation and object")]
-struct Request<'a> {
+struct WireRequest<'a> {
     uid: Text,
-    kind: GroupKind,
+    kind: WireKind,
     resource: GroupResource,
     sub_resource: Option<Text>,
     name: Option<Text>,
@@ -86,7 +86,7 @@ struct Request<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "a map with group, version and kind")]
-struct GroupKind {
+struct WireKind {
     group: Text,
     kind: Text,
 }
@@ -108,7 +108,7 @@ impl Review {
     pub fn decode(endpoint: Endpoint, body: Vec<u8>) -> Result<Review, BadReview> {
         let malformed = |cause: String| BadReview::Malformed(printable(&shortened(&cause, 200)).into_owned());
         let body = String::from_utf8(body).map_err(|error| malformed(error.to_string()))?;
-        let Envelope { api_version, kind, request } =
+        let WireReview { api_version, kind, request } =
             serde_json::from_str(&body).map_err(|error| malformed(error.to_string()))?;
         if api_version != API_VERSION || kind != KIND {
             return Err(BadReview::Unsupported { api_version: quoted(&api_version), kind: quoted(&kind) });
@@ -149,7 +149,7 @@ impl Review {
     }
 }
 
-impl Request<'_> {
+impl WireRequest<'_> {
     fn subject(&self, endpoint: Endpoint) -> Subject {
         let kind = Kind::named(&self.kind.kind).filter(|kind| kind.group() == self.kind.group);
         let subresource = self.sub_resource.as_deref().unwrap_or_default();
@@ -166,7 +166,7 @@ impl Request<'_> {
     fn scaled_kind(&self) -> Option<Kind> {
         let GroupResource { group, resource } = &self.resource;
         let is_it = |kind: &Kind| kind.is_replicated() && kind.group() == group && kind.plural() == resource;
-        Kind::WORKLOADS.iter().copied().find(is_it)
+        Kind::workloads().find(is_it)
     }
 }
 

@@ -5,29 +5,32 @@ use serde::Serialize;
 
 use super::{API_VERSION, KIND};
 use crate::decision::Decision;
+use crate::notes::{self, Denial, Note};
 use crate::policy::Relax;
+use crate::simulate::{Fit, Unknown};
 
 /// The default lets the object pass untouched.
 #[derive(Clone, Debug, Default)]
 pub struct Answer {
-    pub denial: Option<String>,
+    pub denial: Option<Denial>,
     pub patch: json_patch::Patch,
-    pub warnings: Vec<String>,
+    pub notes: Vec<Note>,
     pub verdict: Option<&'static str>,
     pub relaxed: Vec<Relax>,
     /// The object could not be read, so nothing was decided.
     pub unreadable: bool,
-    /// Answering again with more budget would say more.
+    /// Answering again with a higher work limit would say more.
     pub out_of_work: bool,
 }
 
 impl From<Decision> for Answer {
     fn from(decision: Decision) -> Answer {
+        let is_judged = decision.assessment.fit != Fit::Unknown(Unknown::BarePod);
         Answer {
             denial: decision.denial,
             patch: decision.patch,
-            warnings: decision.warnings,
-            verdict: decision.assessment.map(|assessment| assessment.verdict.name()),
+            notes: decision.notes,
+            verdict: is_judged.then(|| decision.assessment.verdict().name()),
             relaxed: decision.relaxed,
             unreadable: false,
             out_of_work: decision.out_of_work,
@@ -54,8 +57,8 @@ struct Response<'a> {
     patch_type: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     patch: Option<ByteString>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    warnings: &'a [String],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     audit_annotations: Option<AuditAnnotations<'a>>,
 }
@@ -64,7 +67,7 @@ struct Response<'a> {
 struct Status<'a> {
     code: u16,
     reason: &'a str,
-    message: &'a str,
+    message: String,
 }
 
 #[derive(Serialize)]
@@ -82,11 +85,19 @@ impl Answer {
         match self {
             Answer { denial: Some(_), .. } => "denied",
             Answer { unreadable: true, .. } => "unreadable",
-            _ if self.patch.is_empty() && self.warnings.is_empty() => "passed",
+            _ if self.patch.is_empty() && self.notes.is_empty() => "passed",
             _ if self.patch.is_empty() => "warned",
             _ if self.relaxed.is_empty() => "patched",
             _ => "relaxed",
         }
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        notes::warnings(&self.notes)
+    }
+
+    pub fn denial_text(&self) -> Option<String> {
+        self.denial.as_ref().map(Denial::to_string)
     }
 
     pub fn encode(&self, uid: &str) -> serde_json::Result<Vec<u8>> {
@@ -96,11 +107,11 @@ impl Answer {
         let response = Response {
             uid,
             allowed,
-            status: self.denial.as_deref().map(|message| Status { code: 403, reason: "Forbidden", message }),
+            status: self.denial_text().map(|message| Status { code: 403, reason: "Forbidden", message }),
             // The API server rejects either of these without the other.
             patch_type: patch.is_some().then_some("JSONPatch"),
             patch: patch.map(ByteString),
-            warnings: &self.warnings,
+            warnings: self.warnings(),
             audit_annotations: is_notable.then(|| AuditAnnotations {
                 outcome: self.outcome(),
                 verdict: self.verdict,

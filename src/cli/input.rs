@@ -19,7 +19,7 @@ use super::parallel;
 use crate::json::Invalid;
 pub use fault::{Fault, is_dash};
 use piece::Piece;
-pub use piece::{Entry, Kinds};
+pub use piece::{Kinds, RawObject};
 use split::Splitter;
 
 /// The cores are given about this much text at a time, so that large objects do not pile up in their queues.
@@ -103,7 +103,7 @@ impl Input {
     }
 
     /// Looks at the first object without consuming it. If it has a fault, this gives `None` and `read` reports it.
-    pub fn peek<T>(&mut self, look: impl Fn(&Entry<'_>) -> T) -> Option<T> {
+    pub fn peek<T>(&mut self, look: impl Fn(&RawObject<'_>) -> T) -> Option<T> {
         let Some(Ok(piece)) = self.pieces.peek() else { return None };
         let entries = piece.entries(self.kinds).ok()?;
         entries.first().map(look)
@@ -112,11 +112,11 @@ impl Input {
     /// Decodes the objects on all cores, and hands them to `take` in the order of the file.
     pub fn read<T: Send, E: From<Fault>>(
         mut self,
-        decode: impl Fn(&Entry<'_>) -> Result<T, Invalid> + Sync,
+        decode: impl Fn(&RawObject<'_>) -> Result<T, Invalid> + Sync,
         mut take: impl FnMut(T) -> Result<(), E>,
     ) -> Result<(), E> {
         let in_file = |fault: Fault| fault.in_file(&self.path);
-        let decode_all = |entries: Vec<Entry<'_>>| -> Result<Vec<T>, Fault> {
+        let decode_all = |entries: Vec<RawObject<'_>>| -> Result<Vec<T>, Fault> {
             let mut objects = Vec::with_capacity(entries.len());
             for entry in &entries {
                 entry.require_kind().map_err(|fault| entry.locate(&fault))?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::input::{self, Entry, Fault, Input, Kinds};
+use super::input::{self, Fault, Input, Kinds, RawObject};
 use super::{fields, source, terminal};
 use crate::json::{self, Invalid};
 use crate::model::kind::Kind;
@@ -36,7 +36,7 @@ pub fn read(paths: &[PathBuf], recursive: bool, kinds: Kinds) -> Result<Vec<Mani
             bail!(Fault::of_file(path, format!("no .yaml, .yml or .json file in this folder{advice}")));
         }
         for file in files {
-            let decode = |entry: &Entry<'_>| decode(entry, kinds);
+            let decode = |entry: &RawObject<'_>| decode(entry, kinds);
             Input::open(&file)?.with_kinds(kinds).read(decode, |(manifest, notes)| {
                 for note in notes {
                     terminal::note(&note.in_file(&file).to_string());
@@ -55,7 +55,7 @@ pub fn read(paths: &[PathBuf], recursive: bool, kinds: Kinds) -> Result<Vec<Mani
     Ok(manifests)
 }
 
-fn decode(entry: &Entry<'_>, kinds: Kinds) -> Result<(Manifest, Vec<Fault>), Invalid> {
+fn decode(entry: &RawObject<'_>, kinds: Kinds) -> Result<(Manifest, Vec<Fault>), Invalid> {
     require_known_workload(&entry.types.api_version, &entry.types.kind)?;
     if kinds == Kinds::Known && entry.kind().is_none() {
         return Ok((Manifest { kind: None, object: Value::Null, workload: None }, Vec::new()));
@@ -93,7 +93,7 @@ fn require_known_workload(api_version: &str, name: &str) -> Result<(), Invalid> 
     if group.contains('.') {
         return Ok(());
     }
-    match nearest(name, Kind::WORKLOADS.iter().map(|kind| kind.name())).and_then(Kind::named) {
+    match nearest(name, Kind::workloads().map(Kind::name)).and_then(Kind::named) {
         Some(kind) if kind.name() != name => {
             Err(Invalid::new("kind", format!("unknown kind {}; did you mean {kind}?", quoted(name))))
         }

@@ -25,7 +25,7 @@ pub fn headline(page: &mut Page, (style, verdict): (Style, &str), title: &str, s
 
 pub fn verdict(verdict: Verdict) -> (Style, &'static str) {
     let style = match verdict {
-        Verdict::Fits => GOOD,
+        Verdict::Fits | Verdict::FitsWithNewNodes => GOOD,
         Verdict::DoesNotFit => BAD,
         _ => DOUBTFUL,
     };
@@ -36,8 +36,8 @@ pub const DENIED: (Style, &str) = (BAD, "denied");
 
 /// Like `3 of 5 replicas placed`. Empty when that is not known.
 pub fn tally(kind: Kind, assessment: &Assessment) -> String {
-    let Assessment { verdict, placed, replicas, is_rollout, .. } = *assessment;
-    if verdict == Verdict::Unknown {
+    let Assessment { placed, replicas, is_rollout, .. } = *assessment;
+    if assessment.is_unknown() {
         return String::new();
     }
     let noun =
@@ -48,6 +48,10 @@ pub fn tally(kind: Kind, assessment: &Assessment) -> String {
 /// One labelled fact under a headline.
 pub fn fact(page: &mut Page, style: Style, label: &str, text: &str) {
     page.hanging(&format!("  {}", padded(&paint(style, label), 9)), &paint(PLAIN, text));
+}
+
+pub fn new_nodes(page: &mut Page, assessment: &Assessment) {
+    assessment.new_nodes().iter().for_each(|added| fact(page, GOOD, "grows", &added.to_string()));
 }
 
 /// What the webhook tells whoever applies the object.

@@ -70,7 +70,7 @@ impl Connection {
 /// kubectl's `-n` and `-A`.
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "scope")]
-pub struct Scope {
+pub struct NamespaceArgs {
     /// The namespace to look in [default: the context's, or "default"]
     #[arg(short, long, value_name = "NAME", value_parser = namespace_name)]
     namespace: Option<Text>,
@@ -80,7 +80,7 @@ pub struct Scope {
     all_namespaces: bool,
 }
 
-impl Scope {
+impl NamespaceArgs {
     /// `None` for all namespaces.
     pub fn namespace(&self, source: &Source) -> Option<Text> {
         if self.all_namespaces {
@@ -190,17 +190,14 @@ impl Source {
     }
 
     /// As [`Source::scan`], for a caller that acts on each workload: DaemonSets too are listed only in `namespaces`.
-    /// Returns the kinds that could not be listed.
     pub fn read<T: Send>(
         self,
         namespaces: Option<&BTreeSet<Text>>,
         decode: impl Fn(Kind, &str) -> Result<T, Invalid> + Sync,
         take: impl FnMut(T) -> Result<()>,
-    ) -> Result<BTreeSet<Kind>> {
+    ) -> Result<BTreeMap<Kind, Coverage>> {
         let reach = |kind: Kind| if kind.is_workload() { Reach::OwnNamespace } else { kind.reach() };
-        let mut coverage = self.read_selection(&Selection { namespaces, reach }, decode, take)?;
-        coverage.retain(|_, coverage| *coverage == Coverage::Unreadable);
-        Ok(coverage.into_keys().collect())
+        self.read_selection(&Selection { namespaces, reach }, decode, take)
     }
 
     fn read_selection<T: Send>(

@@ -1,4 +1,4 @@
-//! Changes to the cluster that exist only for one answer.
+//! The flags that ask what would happen if the cluster were different.
 
 use std::str::FromStr;
 
@@ -6,14 +6,13 @@ use anyhow::{Context, Result, bail};
 
 use super::judging;
 use crate::model::Text;
-use crate::model::kind::Kind;
 use crate::model::meta::PREFIX;
-use crate::model::object::{Key, Object};
-use crate::model::pod::{Pod, PodId, State};
+use crate::model::namespace::Namespace;
+use crate::model::pod::Pod;
 use crate::model::selector_syntax;
-use crate::policy::NamespacePolicy;
 use crate::policy::{self, Policy, Settings};
-use crate::snapshot::{Builder, NodeIndex, NodeSet, Snapshot};
+use crate::scenario::what_if::{self, MoreNodes};
+use crate::snapshot::{NodeIndex, NodeSet, Snapshot};
 use crate::text::quoted;
 
 /// The most nodes that Kubernetes supports.
@@ -33,7 +32,7 @@ pub struct Args {
 
     /// Set an annotation on a namespace, or remove it with KEY-; berth.dev/ can be left out; repeatable
     #[arg(long, value_name = "NAMESPACE:KEY=VALUE")]
-    annotate: Vec<Annotation>,
+    annotate: Vec<AnnotationFlag>,
 }
 
 #[derive(Clone, Debug)]
@@ -54,16 +53,16 @@ impl FromStr for Twins {
 }
 
 #[derive(Clone, Debug)]
-struct Annotation {
+struct AnnotationFlag {
     namespace: Text,
     key: Text,
     value: Option<String>,
 }
 
-impl FromStr for Annotation {
+impl FromStr for AnnotationFlag {
     type Err = &'static str;
 
-    fn from_str(text: &str) -> Result<Annotation, Self::Err> {
+    fn from_str(text: &str) -> Result<AnnotationFlag, Self::Err> {
         const FORM: &str = "write it like shop:berth.dev/relax=anti-affinity, or shop:berth.dev/relax- to remove it";
         let (target, value) = match text.split_once('=') {
             Some((target, value)) => (target, Some(value.into())),
@@ -74,7 +73,7 @@ impl FromStr for Annotation {
         if !policy::is_policy_key(&key) {
             return Err("Berth reads no such annotation; its own start with berth.dev/");
         }
-        Ok(Annotation { namespace: namespace.into(), key, value })
+        Ok(AnnotationFlag { namespace: namespace.into(), key, value })
     }
 }
 
@@ -83,56 +82,39 @@ impl Args {
         !self.without_nodes.is_empty()
     }
 
-    /// Returns the pods that lost their node.
-    pub fn apply(&self, builder: &mut Builder, settings: &Settings) -> Result<Vec<Pod>> {
+    /// Also gives the pods that lose their node.
+    pub fn apply(&self, mut cluster: Snapshot, settings: &Settings) -> Result<(Snapshot, Vec<Pod>)> {
         for annotation in &self.annotate {
-            annotation.apply(builder, settings)?;
+            cluster =
+                what_if::with_namespace(&cluster, annotation.annotated(&cluster, settings).context("--annotate")?);
         }
-        let before = builder.freeze();
-        for (batch, twins) in self.with_nodes.iter().enumerate() {
-            twins.add(batch, builder, &before)?;
+        let nodes = &cluster.nodes;
+        let mut added = Vec::new();
+        for Twins { count, like } in &self.with_nodes {
+            let like = nodes.named(like).ok_or_else(|| no_such_node(nodes, like).context("--with-nodes"))?;
+            added.push(MoreNodes { like, count: *count });
         }
-        let mut gone = before.nodes.none();
+        let mut removed = nodes.none();
         for text in &self.without_nodes {
-            gone.union_with(&chosen(&before.nodes, text).context("--without-nodes")?);
+            removed.union_with(&chosen(nodes, text).context("--without-nodes")?);
         }
-        Ok(if gone.is_clear() { Vec::new() } else { remove(&gone, builder, &before) })
+        Ok(what_if::with_nodes(&cluster, &added, &removed))
     }
 }
 
-impl Annotation {
-    fn apply(&self, builder: &mut Builder, settings: &Settings) -> Result<()> {
-        let cluster = builder.freeze();
-        judging::require_namespace(&self.namespace, &cluster).context("--annotate")?;
-        let mut namespace = NamespacePolicy::named(&self.namespace, &cluster, settings).namespace;
+impl AnnotationFlag {
+    fn annotated(&self, cluster: &Snapshot, settings: &Settings) -> Result<Namespace> {
+        judging::require_namespace(&self.namespace, cluster)?;
+        let mut namespace = cluster.catalog.namespace(&self.namespace).into_owned();
         match &self.value {
             Some(value) => namespace.annotations.insert(self.key.clone(), value.clone()),
             None => namespace.annotations.remove(&self.key),
         };
         let problems = Policy::of(&namespace, settings).map(|policy| policy.problems).unwrap_or_default();
         if let Some(problem) = problems.iter().find(|problem| problem.key == self.key) {
-            bail!("--annotate: {problem}");
+            bail!("{problem}");
         }
-        builder.apply(namespace.into());
-        Ok(())
-    }
-}
-
-impl Twins {
-    fn add(&self, batch: usize, builder: &mut Builder, before: &Snapshot) -> Result<()> {
-        let model = before.nodes.named(&self.like);
-        let model = model.ok_or_else(|| no_such_node(&before.nodes, &self.like).context("--with-nodes"))?;
-        let daemons = before.daemons_on(model);
-        for number in 1..=self.count {
-            // No real node has a `+` in its name.
-            let name = format!("{}{}{number}", self.like, "+".repeat(batch + 1));
-            builder.apply(Object::from(before.nodes[model].twin(&name)));
-            for (at, class) in daemons.iter().enumerate() {
-                let id = PodId::of(&class.namespace, &format!("{name}/{at}"));
-                builder.set_pod(Pod { id, class: class.clone(), node: name.as_str().into(), state: State::Ready });
-            }
-        }
-        Ok(())
+        Ok(namespace)
     }
 }
 
@@ -158,19 +140,4 @@ fn chosen(nodes: &NodeIndex, text: &str) -> Result<NodeSet> {
         bail!("no node matches {}", quoted(text));
     }
     Err(no_such_node(nodes, stranger))
-}
-
-fn remove(gone: &NodeSet, builder: &mut Builder, before: &Snapshot) -> Vec<Pod> {
-    let mut displaced = Vec::new();
-    for cohort in before.pods.cohorts() {
-        for member in &cohort.members {
-            if let Some(node) = before.node_of(member).filter(|node| gone.contains(*node)) {
-                builder.remove_pod(member.id);
-                let node = before.nodes[node].name.clone();
-                displaced.push(Pod { id: member.id, class: cohort.class.clone(), node, state: member.state });
-            }
-        }
-    }
-    gone.ones().for_each(|node| builder.remove(Key::new(Kind::Node, "", &before.nodes[node].name)));
-    displaced
 }

@@ -28,7 +28,7 @@ const CONTROLLER: &str = "berth.dev/berth";
 const LONGEST_NOTE: usize = 1024;
 
 /// A workload as the API server had it a moment ago.
-pub struct LiveWorkload {
+pub struct FetchedWorkload {
     pub workload: Workload,
     reference: ObjectRef,
 }
@@ -39,17 +39,17 @@ pub struct RepairEvent {
     pub note: String,
 }
 
-impl LiveWorkload {
-    pub async fn read(client: &Client, key: &Key) -> Result<Option<LiveWorkload>, Error> {
+impl FetchedWorkload {
+    pub async fn read(client: &Client, key: &Key) -> Result<Option<FetchedWorkload>, Error> {
         match list::by_name(client, key).await? {
-            Some(text) => LiveWorkload::decode(key.kind, &text).map(Some),
+            Some(text) => FetchedWorkload::decode(key.kind, &text).map(Some),
             None => Ok(None),
         }
     }
 
-    fn decode(kind: Kind, text: &str) -> Result<LiveWorkload, Error> {
+    fn decode(kind: Kind, text: &str) -> Result<FetchedWorkload, Error> {
         let action = || format!("decode a {kind}");
-        Ok(LiveWorkload {
+        Ok(FetchedWorkload {
             workload: Workload::decode(kind, text).map_err(|fault| Error::failed(action(), &fault))?,
             reference: ObjectRef::of(text).map_err(|cause| Error::failed(action(), &cause))?,
         })
@@ -62,7 +62,7 @@ impl LiveWorkload {
         let patch = Patch::Merge(json!({"metadata": {"annotations": {key: value}}}));
         let stored = remote.patch_if_unchanged::<Box<RawValue>>(resource_version, patch, false).await;
         match stored.map_err(Error::of_write)? {
-            Some(stored) => Ok(Some(LiveWorkload::decode(kind, stored.get())?.workload)),
+            Some(stored) => Ok(Some(FetchedWorkload::decode(kind, stored.get())?.workload)),
             None => Ok(None),
         }
     }

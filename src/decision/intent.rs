@@ -2,14 +2,14 @@
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
+use super::request::{Context, MOST_RULES, Origin, Request};
 use super::rollback::{earlier_changes, is_rollback, may_be_undo};
-use super::{Context, Origin, Request};
+use crate::json;
 use crate::model::applied::{Applied, Authorship, Change, authors_rules, marks, take_out};
-use crate::model::kind::Kind;
 use crate::model::meta::APPLIED;
 use crate::model::pod::validate;
 use crate::model::workload::Workload;
-use crate::model::workload::rules::Rules;
+use crate::model::workload::rules::{AFFINITY_MAPS, Rules};
 use crate::model::workload::strategy::Strategy;
 use crate::rewrite::escaped_pin;
 
@@ -51,6 +51,16 @@ impl Intent {
         let (relation, rules) = update.relation(context);
         let is_from_manifest = update.is_authors || update.authorship.is_from_manifest();
         Intent { relation, rules, strategy: update.strategy(), record: update.record, is_from_manifest }
+    }
+
+    /// The maps that the author left empty, now or when Berth first filled them.
+    pub fn empty_maps(&self, workload: &Workload) -> Vec<String> {
+        let was_empty =
+            |path: &[&str]| self.record.as_ref().is_some_and(|record| record.empty.contains(&path.join(".")));
+        let is_empty = |path: &&[&str]| {
+            json::at(workload.raw_pod_spec(), path).as_object().is_some_and(|map| map.is_empty() || was_empty(path))
+        };
+        AFFINITY_MAPS.into_iter().filter(is_empty).map(|path| path.join(".")).collect()
     }
 }
 
@@ -123,11 +133,10 @@ impl<'a> Update<'a> {
         if is_same {
             return (Relation::Same, rules);
         }
-        match earlier_changes(incoming, self.record.as_ref(), self.stored_changes()).filter(|_| may_be_undo) {
-            Some(earlier) => (Relation::RollbackAfresh, self.sent_without(earlier)),
-            None if self.authorship.is_by_undo() => (Relation::RollbackAfresh, rules),
-            None => (Relation::New, rules),
+        if may_be_undo && let Some(earlier) = earlier_changes(incoming, self.record.as_ref(), self.stored_changes()) {
+            return (Relation::RollbackAfresh, self.sent_without(earlier));
         }
+        (if self.authorship.is_by_undo() { Relation::RollbackAfresh } else { Relation::New }, rules)
     }
 
     fn strategy(&self) -> Strategy {
@@ -143,9 +152,14 @@ impl<'a> Update<'a> {
 /// A later webhook may have changed the stored template, say to use a registry mirror, and will change this one alike.
 pub fn as_it_will_be_stored(request: &Request<'_>) -> Option<Workload> {
     let (incoming, stored) = (request.workload, request.stored?);
-    let text = stored.meta.annotation(APPLIED).filter(|_| incoming.digest() != stored.digest())?;
+    let text = stored.meta.annotation(APPLIED)?;
+    if incoming.digest() == stored.digest() {
+        return None;
+    }
     let sent = incoming.digest().to_string();
-    (text.contains(&sent) && Applied::parse(text)?.sent? == sent).then(|| incoming.clone().with_digest(stored.digest()))
+    // Searching the text is far cheaper than parsing it.
+    let was_sent_before = text.contains(&sent) && Applied::parse(text)?.sent? == sent;
+    was_sent_before.then(|| incoming.clone().with_digest(stored.digest()))
 }
 
 fn changes(record: &Option<Applied>) -> &[Change] {
@@ -154,7 +168,7 @@ fn changes(record: &Option<Applied>) -> &[Change] {
 
 /// A forged record could put back anything, so a result that is not valid counts for nothing.
 fn without(workload: &Workload, rules: &Rules, changes: &[Change], authorship: &Authorship<'_>) -> Rules {
-    let changes = if changes.len() > 2 * super::MOST_RULES { &[] } else { changes };
+    let changes = if changes.len() > 2 * MOST_RULES { &[] } else { changes };
     if changes.is_empty() && !marks::any(rules) {
         return rules.clone();
     }
@@ -168,7 +182,7 @@ fn without(workload: &Workload, rules: &Rules, changes: &[Change], authorship: &
 fn own_strategy(workload: &Workload, record: &Option<Applied>, authorship: &Authorship<'_>) -> Strategy {
     let strategy = workload.strategy();
     let raised = record.as_ref().and_then(|record| record.max_unavailable.as_ref()).filter(|raised| {
-        workload.kind == Kind::Deployment
+        workload.shape().has_replica_sets()
             && strategy.rolling_update.max_unavailable == Some(IntOrString::Int(raised.now))
             && !authorship.has_adopted_limit(raised.now, raised.was != Strategy::default().max_unavailable())
     });

@@ -10,17 +10,15 @@ use crate::model::applied::{Applied, has_same_list_key, marks, stale_claims};
 use crate::model::meta::APPLIED;
 use crate::model::pod::validate;
 use crate::model::workload::Workload;
-use crate::model::workload::rules::{Field, Rules, TOP_LEVEL};
+use crate::model::workload::rules::{AFFINITY_MAPS, Field, Rules, TOP_LEVEL};
 use crate::model::workload::strategy::{MAX_UNAVAILABLE, Strategy};
+use crate::notes::PatchFault;
 
 /// The API server's limit on an object's annotations.
 const MOST_ANNOTATION_BYTES: usize = 256 << 10;
 
-/// The API server keeps these when they are empty, and that makes another revision than leaving them out.
-const MAPS: [&[&str]; 4] =
-    [&["affinity", "nodeAffinity"], &["affinity", "podAffinity"], &["affinity", "podAntiAffinity"], &["affinity"]];
-
-pub struct Edit<'a> {
+/// How the object is to be stored.
+pub struct Desired<'a> {
     pub rules: &'a Rules,
     pub strategy: &'a Strategy,
     pub record: Option<&'a str>,
@@ -29,21 +27,20 @@ pub struct Edit<'a> {
     pub empty: &'a [String],
 }
 
-/// The error says why the result would not be a valid object.
-pub fn make(workload: &Workload, edit: &Edit<'_>) -> Result<Patch, String> {
+pub fn make(workload: &Workload, desired: &Desired<'_>) -> Result<Patch, PatchFault> {
     // Even an empty `affinity: {}` makes a new revision, so stored rules are copied rather than rebuilt.
     let is_kept =
-        |stored: &&Workload| *edit.rules == stored.rules && (edit.record.is_some() || marks::any(&stored.rules));
-    let stored = edit.stored.filter(is_kept).map(placement_fields);
+        |stored: &&Workload| *desired.rules == stored.rules && (desired.record.is_some() || marks::any(&stored.rules));
+    let stored = desired.stored.filter(is_kept).map(placement_fields);
     let placement = placement_fields(workload);
-    let is_unchanged = stored.as_ref().map_or(*edit.rules == workload.rules, |stored| *stored == placement);
-    if is_unchanged && edit.record == workload.meta.annotation(APPLIED) && edit.strategy == workload.strategy() {
+    let is_unchanged = stored.as_ref().map_or(*desired.rules == workload.rules, |stored| *stored == placement);
+    if is_unchanged && desired.record == workload.meta.annotation(APPLIED) && desired.strategy == workload.strategy() {
         return Ok(Patch::default());
     }
     let edited = stored.unwrap_or_else(|| {
         let mut edited = placement.clone();
-        edit.rules.write(&mut edited, &workload.rules);
-        for path in MAPS.into_iter().filter(|path| edit.empty.contains(&path.join("."))) {
+        desired.rules.write(&mut edited, &workload.rules);
+        for path in AFFINITY_MAPS.into_iter().filter(|path| desired.empty.contains(&path.join("."))) {
             if json::at(&edited, path).is_null() {
                 json::set(&mut edited, path, Some(json!({})));
             }
@@ -56,23 +53,23 @@ pub fn make(workload: &Workload, edit: &Edit<'_>) -> Result<Patch, String> {
     let path = workload.pod_spec_path();
     json::set(&mut before, &path, Some(placement));
     json::set(&mut after, &path, Some(edited));
-    if edit.strategy != workload.strategy() {
+    if desired.strategy != workload.strategy() {
         let own = Some(workload.raw(&MAX_UNAVAILABLE[..2])).filter(|own| !own.is_null());
         [&mut before, &mut after].into_iter().for_each(|object| json::set(object, &MAX_UNAVAILABLE[..2], own.cloned()));
-        json::set(&mut after, &MAX_UNAVAILABLE, Some(json!(edit.strategy.rolling_update.max_unavailable)));
+        json::set(&mut after, &MAX_UNAVAILABLE, Some(json!(desired.strategy.rolling_update.max_unavailable)));
     }
     let has_annotations = workload.meta.annotations.is_some();
-    for (object, record) in [(&mut before, workload.meta.annotation(APPLIED)), (&mut after, edit.record)] {
+    for (object, record) in [(&mut before, workload.meta.annotation(APPLIED)), (&mut after, desired.record)] {
         let annotations = record.map(|record| json!({ APPLIED: record })).or(has_annotations.then(|| json!({})));
         json::set(&mut object["metadata"], &["annotations"], annotations);
     }
 
     let mut patch = json_patch::diff(&before, &after);
-    json_patch::patch_unsafe(&mut before, &patch).map_err(|error| format!("the patch would not apply: {error}."))?;
-    check(workload, json::at(&before, &path), edit.record)?;
-    patch
-        .0
-        .extend(edit.stored.into_iter().flat_map(|stored| disown_replaced_constraints(workload, stored, edit.rules)));
+    json_patch::patch_unsafe(&mut before, &patch).map_err(|error| PatchFault::DoesNotApply(error.to_string()))?;
+    check(workload, json::at(&before, &path), desired.record)?;
+    patch.0.extend(
+        desired.stored.into_iter().flat_map(|stored| disown_replaced_constraints(workload, stored, desired.rules)),
+    );
     Ok(patch)
 }
 
@@ -114,28 +111,21 @@ pub fn within_room(text: String, workload: &Workload) -> String {
     record.text().unwrap_or(text)
 }
 
-/// The maps that the author left empty, now or when Berth first filled them.
-pub fn empty_maps(workload: &Workload, record: Option<&Applied>) -> Vec<String> {
-    let is_empty = |path: &&[&str]| match json::at(workload.raw_pod_spec(), path).as_object() {
-        Some(map) => map.is_empty() || record.is_some_and(|record| record.empty.contains(&path.join("."))),
-        None => false,
-    };
-    MAPS.into_iter().filter(is_empty).map(|path| path.join(".")).collect()
-}
-
 fn placement_fields(workload: &Workload) -> Value {
     let spec = workload.raw_pod_spec();
     Value::Object(TOP_LEVEL.into_iter().filter_map(|key| Some((key.into(), spec.get(key)?.clone()))).collect())
 }
 
-fn check(workload: &Workload, patched: &Value, record: Option<&str>) -> Result<(), String> {
+fn check(workload: &Workload, patched: &Value, record: Option<&str>) -> Result<(), PatchFault> {
     let fault = json::from_value(patched).and_then(|spec| validate::placement(&spec)).err();
     // A fault that the author brought is for the API server to judge.
-    if let Some(fault) = fault.filter(|_| validate::placement(&workload.pod).is_ok()) {
-        return Err(format!("the result would not be valid: {fault}."));
+    if let Some(fault) = fault
+        && validate::placement(&workload.pod).is_ok()
+    {
+        return Err(PatchFault::Invalid(fault));
     }
     if record.is_some_and(|record| record.len() > room_for_record(workload)) {
-        return Err(format!("there is no room among its annotations for {APPLIED}."));
+        return Err(PatchFault::NoRoomForRecord);
     }
     Ok(())
 }

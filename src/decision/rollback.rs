@@ -1,8 +1,7 @@
 //! Recognises a rollback, which brings back a template that Berth has already decided.
 
-use super::{Context, Origin, Request};
+use super::request::{Context, Origin, Request};
 use crate::model::applied::{Applied, Change};
-use crate::model::kind::Kind;
 use crate::model::meta::{APPLIED, REVISION};
 use crate::model::workload::Workload;
 use crate::model::workload::digest::Digest;
@@ -20,7 +19,7 @@ pub fn is_rollback(request: &Request<'_>, context: &Context<'_>, foreign: Option
     };
     let (record, is_merged) = (incoming.meta.annotation(APPLIED), incoming.meta.annotation(REVISION).is_some());
     let is_stored_template = || incoming.has_template_of(stored);
-    if incoming.kind != Kind::Deployment || record.is_none() && !is_merged {
+    if !incoming.shape().has_replica_sets() || record.is_none() && !is_merged {
         return false;
     }
     let Some(cluster) = context.cluster else {
@@ -49,10 +48,13 @@ pub fn earlier_changes<'r>(incoming: &Workload, record: Option<&'r Applied>, tod
 
 /// The write goes back to an earlier revision's images and the like, or to its rules, as `helm rollback` does.
 /// Berth may well write those rules differently today.
-pub fn returns_to_earlier_revision(request: &Request<'_>, context: &Context<'_>, authors_rules: &Rules) -> bool {
+pub fn may_return_to_earlier_revision(request: &Request<'_>, context: &Context<'_>, authors_rules: &Rules) -> bool {
     let (incoming, Some(stored), Some(cluster)) = (request.workload, request.stored, context.cluster) else {
         return false;
     };
+    if incoming.shape().revision_kind.is_some_and(|kind| cluster.catalog.is_unreadable(kind)) {
+        return true;
+    }
     let changes_only_rules = incoming.digest() == stored.digest();
     let authors_rules = authors_rules.digest();
     let mut revisions = cluster.catalog.revisions(incoming);

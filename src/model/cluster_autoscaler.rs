@@ -1,4 +1,4 @@
-//! The status that cluster-autoscaler writes to a ConfigMap, and the Cluster API objects that describe an empty group.
+//! The status that cluster-autoscaler writes to a ConfigMap.
 
 use k8s_openapi::jiff::fmt::strtime;
 use serde::{Deserialize, Serialize};
@@ -7,13 +7,6 @@ use serde_json::{Value, json};
 use super::Text;
 use super::meta::{LAST_UPDATED, Meta};
 use crate::{json, yaml};
-
-/// A MachineDeployment, or OpenShift's MachineSet.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, expecting = "a Kubernetes object")]
-pub struct MachineGroup {
-    pub metadata: Meta,
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, expecting = "a ConfigMap")]

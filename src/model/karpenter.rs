@@ -12,7 +12,6 @@ use super::taint::Taint;
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 pub const INITIALIZED: &str = "karpenter.sh/initialized";
-pub const DISRUPTED: &str = "karpenter.sh/disrupted";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, expecting = "a NodePool")]

@@ -91,9 +91,6 @@ kinds! {
 pub const AUTOSCALER_STATUS: &str = "cluster-autoscaler-status";
 
 impl Kind {
-    /// The kinds whose pod template Berth decides on.
-    pub const WORKLOADS: &[Kind] = &[Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet, Kind::Job, Kind::CronJob];
-
     pub fn named(name: &str) -> Option<Kind> {
         Kind::ALL.iter().copied().find(|kind| kind.name() == name)
     }
@@ -110,29 +107,6 @@ impl Kind {
 
     pub fn group(self) -> &'static str {
         self.api_version().split_once('/').map_or("", |(group, _)| group)
-    }
-
-    pub fn is_workload(self) -> bool {
-        Kind::WORKLOADS.contains(&self)
-    }
-
-    /// Its pods run to completion, and wait for room by design.
-    pub fn is_batch(self) -> bool {
-        matches!(self, Kind::Job | Kind::CronJob)
-    }
-
-    /// It keeps a number of replicas running, so there are replicas to keep apart.
-    pub fn is_replicated(self) -> bool {
-        matches!(self, Kind::Deployment | Kind::StatefulSet)
-    }
-
-    /// The keys that lead from the object to its pod template, or to itself for a Pod.
-    pub fn template_path(self) -> &'static [&'static str] {
-        match self {
-            Kind::Pod => &[],
-            Kind::CronJob => &["spec", "jobTemplate", "spec", "template"],
-            _ => &["spec", "template"],
-        }
     }
 }
 

@@ -15,6 +15,11 @@ pub const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
 pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
 pub const CONTROLLER_REVISION: &str = "controller-revision-hash";
+pub const JOB_UID: &str = "batch.kubernetes.io/controller-uid";
+pub const JOB_NAME: &str = "batch.kubernetes.io/job-name";
+pub const ARCH: &str = "kubernetes.io/arch";
+pub const OS: &str = "kubernetes.io/os";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
 pub const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
 
@@ -138,6 +143,23 @@ pub fn is_valid_key(key: &str) -> bool {
 /// The form of a node's name.
 pub fn is_subdomain(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(is_dns_part)
+}
+
+/// The label states a fact about the machine, such as its architecture or zone, so setting it by hand would be a lie.
+pub fn is_set_by_provider(key: &str) -> bool {
+    const PREFIXES: [&str; 10] = [
+        "kubernetes.io/",
+        "beta.kubernetes.io/",
+        "node.kubernetes.io/instance-type",
+        "topology.",
+        "failure-domain.beta.kubernetes.io/",
+        "karpenter.",
+        "eks.amazonaws.com/",
+        "cloud.google.com/",
+        "kubernetes.azure.com/",
+        "node.k8s.aws/",
+    ];
+    PREFIXES.iter().any(|prefix| key.starts_with(prefix))
 }
 
 pub fn is_namespace_name(name: &str) -> bool {

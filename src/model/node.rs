@@ -22,8 +22,18 @@ pub struct Node {
     pub provider_id: Option<u32>,
     /// Under Cluster API, the namespace and name of its MachineSet. On OpenShift, of its Machine.
     pub machine: Text,
+    pub origin: NodeOrigin,
     /// Each image name's `short_hash` with its size in KiB, sorted. Only scores read them.
     pub images: Box<[(u32, u32)]>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum NodeOrigin {
+    #[default]
+    Cluster,
+    WhatIf,
+    /// A simulation had this node group add it. Its capacity counts against the group's limits.
+    AddedBy(Box<(Text, Resources)>),
 }
 
 /// Nodes that an autoscaler adds to when pods are Pending.
@@ -46,18 +56,25 @@ impl Node {
         Node { name, labels, taints, allocatable: allocatable.into(), max_pods, ..Node::default() }
     }
 
-    /// A node that was made the same way, and has just joined.
+    /// A node that was made the same way, and has just joined. It mirrors cluster-autoscaler's `SanitizedNodeInfo`.
     #[must_use]
     pub fn twin(&self, name: &str) -> Node {
         Node {
             name: name.into(),
             labels: self.labels.with(HOSTNAME, name),
             taints: self.taints.iter().filter(|taint| !taint.is_condition()).cloned().collect(),
+            origin: NodeOrigin::WhatIf,
             cordoned: false,
             allocatable: self.allocatable.clone(),
             max_pods: self.max_pods,
             ..Node::default()
         }
+    }
+
+    /// The same node under another name.
+    #[must_use]
+    pub fn renamed(&self, name: &str) -> Node {
+        Node { name: name.into(), labels: self.labels.with(HOSTNAME, name), ..self.clone() }
     }
 
     pub fn image_bytes(&self, id: u32) -> Option<i64> {

@@ -6,12 +6,13 @@ use serde_json::Value;
 use crate::json::{self, Invalid};
 use crate::model::Text;
 use crate::model::classes::{PriorityClass, RuntimeClass};
-use crate::model::cluster_autoscaler::{AutoscalerStatus, MachineGroup, StatusConfigMap};
+use crate::model::cluster_autoscaler::{AutoscalerStatus, StatusConfigMap};
 use crate::model::disruption::DisruptionBudget;
 use crate::model::hpa::Hpa;
 use crate::model::karpenter::{NodeClaim, NodeClass, NodePool};
 use crate::model::kind::{AUTOSCALER_STATUS, Kind};
 use crate::model::limit_range::LimitRange;
+use crate::model::machine_group::MachineGroup;
 use crate::model::meta::Meta;
 use crate::model::namespace::Namespace;
 use crate::model::node::{Node, WireNode};
@@ -32,6 +33,10 @@ pub struct Key {
 }
 
 impl Key {
+    pub fn of(workload: &Workload) -> Key {
+        Key::new(workload.kind, &workload.meta.namespace, workload.name())
+    }
+
     pub fn new(kind: Kind, namespace: &str, name: &str) -> Key {
         Key { kind, namespace: if kind.is_namespaced() { namespace } else { "" }.into(), name: name.into() }
     }

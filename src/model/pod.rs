@@ -14,18 +14,25 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::Text;
-use crate::model::kind::Kind;
 use crate::model::labels::Labels;
 use crate::model::meta::{Condition, OwnerReference};
 use crate::model::pod::footprint::{ContainerStatus, Footprint, Resize};
 use crate::model::pod::spec::PodSpec;
 use crate::model::version::Version;
+use crate::model::workload::owner::Owner;
 
 /// A keyed hash of a pod's namespace and name, which takes a tenth of their room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodId(u64);
 
 impl PodId {
+    /// For a pod that a simulation has started. A snapshot gives it an id of its own.
+    pub const UNNAMED: PodId = PodId(0);
+
+    pub fn numbered(cohort: u32, member: u32) -> PodId {
+        PodId(u64::from(cohort) << 32 | u64::from(member))
+    }
+
     pub fn of(namespace: &str, name: &str) -> PodId {
         static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         PodId(KEY.hash_one((namespace, name)))
@@ -49,6 +56,13 @@ pub enum State {
     },
     Unready,
     Ready,
+}
+
+impl Pod {
+    /// A pod that a simulation has started on `node`.
+    pub fn started(class: Arc<PodClass>, node: &str) -> Pod {
+        Pod { id: PodId::UNNAMED, class, node: node.into(), state: State::Ready }
+    }
 }
 
 impl State {
@@ -125,13 +139,12 @@ impl WirePod {
         };
         let (footprint, state) = (Footprint::of(&self.spec, &resize, version), self.state());
         let PodMeta { name, namespace, labels, deletion_timestamp, owner_references } = self.metadata;
-        let owner = owner_references.into_iter().find(|owner| owner.controller);
         Pod {
             id: PodId::of(&namespace, &name),
             class: Arc::new(PodClass {
                 namespace,
                 labels,
-                owner: owner.and_then(|owner| Some((Kind::named(&owner.kind)?, owner.name))),
+                owner: Owner::among(&owner_references),
                 claims: self.spec.claim_names().cloned().collect(),
                 terminating: deletion_timestamp.is_some(),
                 footprint: Arc::new(footprint),

@@ -34,6 +34,10 @@ pub fn quantity(name: &str, amount: i64) -> Quantity {
 }
 
 impl Resources {
+    pub fn of(cpu: i64, memory: i64, storage: i64) -> Resources {
+        Resources { cpu, memory, storage, others: Vec::new() }
+    }
+
     pub fn get(&self, name: &str) -> i64 {
         match name {
             CPU => self.cpu,

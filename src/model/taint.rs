@@ -9,6 +9,10 @@ use crate::model::Text;
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+/// An autoscaler is draining the node.
+pub const TO_BE_DELETED: &str = "ToBeDeletedByClusterAutoscaler";
+pub const DISRUPTED: &str = "karpenter.sh/disrupted";
+pub const DELETION_CANDIDATE: &str = "DeletionCandidateOfClusterAutoscaler";
 /// The taints that installers put on control-plane nodes.
 pub const CONTROL_PLANE: [&str; 4] = [
     "node-role.kubernetes.io/control-plane",
@@ -45,10 +49,23 @@ impl Taint {
 
     /// Set by Kubernetes or an autoscaler for a node's state, rather than by an operator for its purpose.
     pub fn is_condition(&self) -> bool {
-        self.key.starts_with("node.kubernetes.io/")
-            || self.key.starts_with("node.cloudprovider.kubernetes.io/")
-            || self.key.ends_with("ClusterAutoscaler")
-            || self.key == "karpenter.sh/disrupted"
+        const PREFIXES: [&str; 6] = [
+            "node.kubernetes.io/",
+            "node.cloudprovider.kubernetes.io/",
+            "readiness.k8s.io/",
+            "ignore-taint.cluster-autoscaler.kubernetes.io/",
+            "startup-taint.cluster-autoscaler.kubernetes.io/",
+            "status-taint.cluster-autoscaler.kubernetes.io/",
+        ];
+        const KEYS: [&str; 6] = [
+            TO_BE_DELETED,
+            DELETION_CANDIDATE,
+            DISRUPTED,
+            "karpenter.sh/unregistered",
+            "cloud.google.com/impending-node-termination",
+            "NodeWithImpairedVolumes",
+        ];
+        PREFIXES.iter().any(|prefix| self.key.starts_with(prefix)) || KEYS.contains(&self.key.as_str())
     }
 }
 

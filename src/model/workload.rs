@@ -1,7 +1,9 @@
 //! One view of Deployments, StatefulSets, DaemonSets, Jobs, CronJobs, ReplicaSets and bare Pods.
 
 pub mod digest;
+pub mod owner;
 pub mod rules;
+pub mod shape;
 pub mod stored;
 pub mod strategy;
 
@@ -15,10 +17,13 @@ use crate::model::Text;
 use crate::model::kind::Kind;
 use crate::model::labels::Labels;
 use crate::model::meta::{self, Condition, Meta};
+use crate::model::pod::PodClass;
 use crate::model::pod::spec::{ClaimTemplate, PodSpec};
 use crate::model::selector::LabelSelector;
 use crate::model::workload::digest::Digest;
+use crate::model::workload::owner::Owner;
 use crate::model::workload::rules::{Rules, TOP_LEVEL};
+use crate::model::workload::shape::{Replacement, WorkloadShape};
 use crate::model::workload::strategy::Strategy;
 
 #[derive(Clone, Debug)]
@@ -31,7 +36,7 @@ pub struct Workload {
     pub pod: PodSpec,
     /// The placement fields of `pod`, raw.
     pub rules: Rules,
-    pub status: Status,
+    pub status: WorkloadStatus,
     /// The object's `spec`, raw.
     spec: Value,
     digest: OnceLock<Digest>,
@@ -62,7 +67,7 @@ pub struct Ordinals {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Status {
+pub struct WorkloadStatus {
     /// A StatefulSet's label value for the pods of its present template.
     pub update_revision: Text,
     /// When a Job first ran.
@@ -81,7 +86,7 @@ fn count<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<u32
 }
 
 #[derive(Deserialize)]
-struct Wire {
+struct WireWorkload {
     metadata: OnlyMap<Meta>,
     #[serde(default)]
     spec: Value,
@@ -89,13 +94,13 @@ struct Wire {
     #[serde(default)]
     data: Value,
     #[serde(default)]
-    status: Status,
+    status: WorkloadStatus,
 }
 
 /// Other controllers keep what they like in a ControllerRevision.
 fn is_known_revision(meta: &Meta) -> bool {
-    meta.controller()
-        .is_some_and(|owner| [Kind::StatefulSet.name(), Kind::DaemonSet.name()].contains(&owner.kind.as_str()))
+    let owner = Owner::among(&meta.owner_references).and_then(|owner| owner.known_kind());
+    owner.is_some_and(|kind| kind.shape().revision_kind == Some(Kind::ControllerRevision))
 }
 
 fn spec_of_revision(meta: &Meta, data: &Value) -> Value {
@@ -108,7 +113,7 @@ fn spec_of_revision(meta: &Meta, data: &Value) -> Value {
 
 impl Workload {
     pub fn decode(kind: Kind, text: &str) -> Result<Workload, Invalid> {
-        let OnlyMap(Wire { metadata: OnlyMap(meta), mut spec, data, status }) = json::from_text(text)?;
+        let OnlyMap(WireWorkload { metadata: OnlyMap(meta), mut spec, data, status }) = json::from_text(text)?;
         if kind == Kind::ControllerRevision {
             spec = spec_of_revision(&meta, &data);
         }
@@ -158,6 +163,33 @@ impl Workload {
         rules.applied_to(&self.pod, &self.rules)
     }
 
+    pub fn shape(&self) -> &'static WorkloadShape {
+        self.kind.shape()
+    }
+
+    pub fn controller(&self) -> Option<Owner> {
+        Owner::among(&self.meta.owner_references)
+    }
+
+    pub fn owns(&self, pod: &PodClass) -> bool {
+        if pod.namespace != self.meta.namespace {
+            return false;
+        }
+        let Some(owner) = &pod.owner else {
+            // The controller adopts an orphan that its selector matches.
+            let is_selected = self.controls.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels));
+            return is_selected && pod.labels.get(self.shape().revision_label).is_some();
+        };
+        let Some((kind, name)) = owner.workload(&pod.labels) else { return false };
+        let is_cut_short = owner.name.len() >= 253 && self.meta.name.starts_with(name);
+        kind == self.kind && (name == self.meta.name || is_cut_short)
+    }
+
+    /// The same workload with other placement rules.
+    pub fn with_rules(&self, rules: &Rules) -> Result<Workload, Invalid> {
+        Ok(Workload { pod: self.spec_with(rules)?, rules: rules.clone(), ..self.clone() })
+    }
+
     pub fn name(&self) -> &str {
         if self.meta.name.is_empty() { &self.meta.generate_name } else { &self.meta.name }
     }
@@ -175,17 +207,17 @@ impl Workload {
     }
 
     pub fn strategy(&self) -> &Strategy {
-        if self.kind == Kind::Deployment { &self.controls.strategy } else { &self.controls.update_strategy }
+        if self.shape().has_replica_sets() { &self.controls.strategy } else { &self.controls.update_strategy }
     }
 
     /// A StatefulSet that starts each pod only when those before it are ready.
     pub fn is_ordered(&self) -> bool {
-        self.kind == Kind::StatefulSet && self.controls.pod_management_policy != "Parallel"
+        self.shape().replacement == Replacement::ByOrdinal && self.controls.pod_management_policy != "Parallel"
     }
 
     /// A Job's template is fixed once it may have run.
     pub fn is_fixed_job(&self) -> bool {
-        self.kind == Kind::Job && !(self.controls.suspend && self.status.start_time.is_none())
+        self.shape().has_fixed_template && !(self.controls.suspend && self.status.start_time.is_none())
     }
 
     pub fn is_finished(&self) -> bool {
@@ -207,13 +239,10 @@ impl Workload {
     /// Anyone can write that annotation, so it counts for nothing on a template that the API server has defaulted.
     #[must_use]
     pub fn as_saved(self) -> Workload {
-        let is_partial = self.raw_pod_spec()["dnsPolicy"].is_null();
-        match self
-            .meta
-            .annotation(meta::TEMPLATE_DIGEST)
-            .filter(|_| is_partial)
-            .and_then(|hex| hex.parse::<Digest>().ok())
-        {
+        if !self.raw_pod_spec()["dnsPolicy"].is_null() {
+            return self;
+        }
+        match self.meta.annotation(meta::TEMPLATE_DIGEST).and_then(|hex| hex.parse().ok()) {
             Some(digest) => self.with_digest(digest),
             None => self,
         }

@@ -27,6 +27,8 @@ pub struct Settings {
     pub autoscaler_namespaces: Vec<Text>,
     /// The operator says that no node is ever added for a pod, whatever the cluster shows.
     pub is_fixed_size: bool,
+    /// GKE may make new node pools, and shows no sign of that before the first.
+    pub may_auto_provision: bool,
     /// Pods there may call the webhook, as the control plane's tunnel agents do.
     pub trusted_caller_namespaces: Vec<Text>,
 }
@@ -39,6 +41,7 @@ impl Default for Settings {
             max_concurrent_repairs: 3,
             autoscaler_namespaces: vec!["kube-system".into(), "openshift-machine-api".into()],
             is_fixed_size: false,
+            may_auto_provision: true,
             trusted_caller_namespaces: vec!["kube-system".into()],
         }
     }
@@ -53,6 +56,7 @@ struct File {
     trusted_caller_namespaces: Option<Vec<Text>>,
     cluster_autoscaler_namespaces: Option<Vec<Text>>,
     fixed_size: bool,
+    node_auto_provisioning: Option<bool>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -92,6 +96,7 @@ impl Settings {
             max_concurrent_repairs: file.max_concurrent_repairs.unwrap_or(defaults.max_concurrent_repairs),
             autoscaler_namespaces: file.cluster_autoscaler_namespaces.unwrap_or(defaults.autoscaler_namespaces),
             is_fixed_size: file.fixed_size,
+            may_auto_provision: file.node_auto_provisioning.unwrap_or(defaults.may_auto_provision),
             trusted_caller_namespaces: file.trusted_caller_namespaces.unwrap_or(defaults.trusted_caller_namespaces),
         })
     }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::edit::Edit;
 use super::marking::Marking;
 use crate::model::applied::{Change, Entry, Original, RelaxedRule};
 use crate::model::workload::rules::{Field, Rules};
@@ -11,7 +12,7 @@ pub(super) struct Item {
     pub entry: Value,
     /// The author's entry that it stands for.
     pub origin: Option<(Field, usize)>,
-    /// The namespace demands it, so nothing may bend it.
+    /// The namespace demands it, so nothing may relax it.
     pub pin: bool,
     /// A required anti-affinity term that is to apply within a revision only.
     pub to_scope: bool,
@@ -21,8 +22,9 @@ pub(super) struct Item {
 pub struct Draft<'a> {
     author: &'a Rules,
     lists: [Vec<Item>; Field::ALL.len()],
-    /// What was done, in words.
-    pub(super) notes: Vec<String>,
+    pub(super) edits: Vec<Edit>,
+    /// A preference on anything but the host could keep Karpenter from adding a node.
+    pub(super) prefers_only_hosts: bool,
 }
 
 /// The finished rules, and how they differ from the author's.
@@ -31,7 +33,7 @@ pub struct Rewritten {
     pub rules: Rules,
     pub changes: Vec<Change>,
     pub relaxed: Vec<RelaxedRule>,
-    pub notes: Vec<String>,
+    pub edits: Vec<Edit>,
 }
 
 impl Item {
@@ -54,7 +56,7 @@ impl<'a> Draft<'a> {
             let item = |(at, entry): (usize, &Value)| Item { origin: Some((field, at)), ..Item::new(entry.clone()) };
             author[field].iter().enumerate().map(item).collect()
         };
-        Draft { author, lists: Field::ALL.map(items), notes: Vec::new() }
+        Draft { author, lists: Field::ALL.map(items), edits: Vec::new(), prefers_only_hosts: false }
     }
 
     pub(super) fn author(&self) -> &'a Rules {
@@ -121,7 +123,7 @@ impl<'a> Draft<'a> {
             }
         }
         changes.extend(added);
-        Rewritten { rules: self.rules(), changes, relaxed, notes: self.notes }
+        Rewritten { rules: self.rules(), changes, relaxed, edits: self.edits }
     }
 }
 

@@ -4,20 +4,21 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::draft::{Draft, Item};
+use super::edit::Edit;
 use super::marking::Marking;
 use super::self_term::is_self_term;
 use crate::json::{self, tidied};
 use crate::model::applied::Applied;
 use crate::model::applied::marks::{self, Mark};
 use crate::model::kind::Kind;
-use crate::model::labels::POD_TEMPLATE_HASH;
+use crate::model::labels::{HOSTNAME, POD_TEMPLATE_HASH};
 use crate::model::pod::affinity::{DEFAULT_SPREADING, PodTerm, PreferredPodTerm};
 use crate::model::selector;
 use crate::model::taint::{self, Effect, Toleration};
 use crate::model::workload::Workload;
 use crate::model::workload::rules::Field;
 use crate::policy::{Apart, Policy};
-use crate::simulate::eligible_nodes;
+use crate::simulate::{eligible_nodes, preferences_stop_scale_up};
 use crate::snapshot::Snapshot;
 
 /// A workload under a policy.
@@ -35,7 +36,7 @@ pub struct Target<'a> {
 impl Target<'_> {
     /// Only a Deployment's revisions run side by side, and only from Kubernetes 1.33 can a term tell them apart.
     pub(super) fn has_revisions(&self) -> bool {
-        self.workload.kind == Kind::Deployment && self.keeps_label_keys()
+        self.workload.shape().has_replica_sets() && self.keeps_label_keys()
     }
 
     fn keeps_label_keys(&self) -> bool {
@@ -96,19 +97,41 @@ impl Draft<'_> {
             return;
         }
         self.tolerate(policy);
+        self.prefers_only_hosts = self.could_stop_scale_up(target);
         // The scheduler has no choice of node for a DaemonSet's pod.
-        if kind != Kind::DaemonSet {
+        if !kind.is_per_node() && !self.prefers_only_hosts {
             self.prefer(policy);
         }
-        if let Some(selector) = target.own_selector().filter(|_| kind.is_replicated()) {
-            policy.anti_affinity.iter().for_each(|apart| self.keep_apart(apart, &selector, target));
-            for Apart { key, required } in
-                policy.spread.iter().filter(|apart| !self.spreads_over(&apart.key)).collect::<Vec<_>>()
-            {
-                self.add(Field::Spread, Item::new(target.spread(key, &selector, 1, *required)));
-                self.notes.push(format!("added {} topology spread on {key}", strength(*required)));
+        let Some(selector) = target.own_selector() else { return };
+        if !kind.is_replicated() {
+            return;
+        }
+        for apart in &policy.anti_affinity {
+            if self.may_add(&apart.key, apart.required) {
+                self.keep_apart(apart, &selector, target);
             }
         }
+        for Apart { key, required } in &policy.spread {
+            if self.may_add(key, *required) && !self.spreads_over(key) {
+                self.add(Field::Spread, Item::new(target.spread(key, &selector, 1, *required)));
+                self.edits.push(Edit::AddedSpread { key: key.clone(), is_required: *required });
+            }
+        }
+    }
+
+    fn could_stop_scale_up(&self, target: &Target<'_>) -> bool {
+        let has_alternatives = self.list(Field::RequiredNodes).len() > 1 || target.policy.pin.len() > 1;
+        let Some(cluster) = target.cluster else { return false };
+        if !has_alternatives || cluster.count(Kind::NodePool) == 0 {
+            return false;
+        }
+        let mut pinned = self.clone();
+        pinned.pin_nodes(target.policy);
+        target.workload.spec_with(&pinned.rules()).is_ok_and(|spec| preferences_stop_scale_up(&spec, cluster))
+    }
+
+    fn may_add(&self, topology_key: &str, is_required: bool) -> bool {
+        is_required || !self.prefers_only_hosts || topology_key == HOSTNAME
     }
 
     pub(super) fn spreads_over(&self, key: &str) -> bool {
@@ -123,7 +146,7 @@ impl Draft<'_> {
         for toleration in &policy.tolerations {
             if !taint::is_covered(toleration, &present) {
                 self.add(Field::Tolerations, Item::new(tidied(toleration)));
-                self.notes.push(format!("added a toleration of {toleration}"));
+                self.edits.push(Edit::Tolerated(toleration.clone()));
                 present.push(toleration.clone());
             }
         }
@@ -133,23 +156,24 @@ impl Draft<'_> {
         if !policy.prefer_nodes.is_empty() {
             let term = json!({"weight": 100, "preference": {"matchExpressions": tidied(&policy.prefer_nodes)}});
             if self.add(Field::PreferredNodes, Item::new(term)) {
-                self.notes
-                    .push(format!("added a preference for nodes with {}", selector::describe(&policy.prefer_nodes)));
+                self.edits.push(Edit::PreferredLabels(policy.prefer_nodes.clone()));
             }
         }
         for term in &policy.affinity.node_affinity.preferred {
             if self.add(Field::PreferredNodes, Item::new(tidied(term))) {
-                self.notes.push(format!("added a preference for nodes with {}", term.preference));
+                self.edits.push(Edit::PreferredNodes(term.preference.clone()));
             }
         }
-        let neighbours: [(Field, &[PreferredPodTerm], &str); 2] = [
-            (Field::PreferredAffinity, &policy.affinity.pod_affinity.preferred, "affinity"),
-            (Field::PreferredAntiAffinity, &policy.affinity.pod_anti_affinity.preferred, "anti-affinity"),
+        let neighbours: [(Field, &[PreferredPodTerm]); 2] = [
+            (Field::PreferredAffinity, &policy.affinity.pod_affinity.preferred),
+            (Field::PreferredAntiAffinity, &policy.affinity.pod_anti_affinity.preferred),
         ];
-        for (field, terms, name) in neighbours {
+        for (field, terms) in neighbours {
             for term in terms {
                 if self.add(field, Item::new(tidied(term))) {
-                    self.notes.push(format!("added preferred pod {name} on {}", term.pod_affinity_term.topology_key));
+                    let (key, is_anti) =
+                        (term.pod_affinity_term.topology_key.clone(), field == Field::PreferredAntiAffinity);
+                    self.edits.push(Edit::AddedPodTerm { key, is_required: false, is_anti });
                 }
             }
         }
@@ -172,7 +196,7 @@ impl Draft<'_> {
         } else {
             self.add(Field::PreferredAntiAffinity, Item::new(preferred(&term)));
         }
-        self.notes.push(format!("added {} pod anti-affinity on {key}", strength(*required)));
+        self.edits.push(Edit::AddedPodTerm { key: key.clone(), is_required: *required, is_anti: true });
     }
 
     /// The scheduler drops its default spreading for a pod with any constraint, so Berth's first one brings the rest along.
@@ -197,14 +221,10 @@ impl Draft<'_> {
                     .flat_map(|change| &change.now)
                     .any(|now| now.entry["topologyKey"] == key && now.entry["maxSkew"] == max_skew),
             };
-            if is_safe && !self.spreads_over(key) {
+            if is_safe && self.may_add(key, false) && !self.spreads_over(key) {
                 self.add(Field::Spread, Item::new(spread));
-                self.notes.push(format!("kept the scheduler's default spreading on {key}"));
+                self.edits.push(Edit::KeptDefaultSpreading { key: key.into() });
             }
         }
     }
-}
-
-fn strength(required: bool) -> &'static str {
-    if required { "required" } else { "preferred" }
 }

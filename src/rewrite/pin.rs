@@ -4,10 +4,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::draft::{Draft, Item, Rewritten};
+use super::edit::{Edit, Pin};
 use super::marking::Marking;
 use crate::json::{self, tidied};
 use crate::model::applied::marks::Mark;
-use crate::model::applied::{Applied, Entry, marks};
+use crate::model::applied::{Applied, Authorship, Change, Entry, marks, take_out};
 use crate::model::pod::affinity::PodTerm;
 use crate::model::pod::spec::PodSpec;
 use crate::model::pod::validate;
@@ -19,10 +20,10 @@ use crate::policy::Policy;
 impl Draft<'_> {
     pub(super) fn pin_neighbours(&mut self, policy: &Policy) {
         let pins = [
-            (Field::RequiredAffinity, &policy.affinity.pod_affinity, "affinity"),
-            (Field::RequiredAntiAffinity, &policy.affinity.pod_anti_affinity, "anti-affinity"),
+            (Field::RequiredAffinity, &policy.affinity.pod_affinity),
+            (Field::RequiredAntiAffinity, &policy.affinity.pod_anti_affinity),
         ];
-        for (field, terms, name) in pins {
+        for (field, terms) in pins {
             for term in &terms.required {
                 // A Pod has its template's pins, marks included.
                 if self.author()[field]
@@ -32,7 +33,8 @@ impl Draft<'_> {
                     continue;
                 }
                 if self.add(field, Item::pin(tidied(term))) {
-                    self.notes.push(format!("added required pod {name} on {}", term.topology_key));
+                    let (key, is_anti) = (term.topology_key.clone(), field == Field::RequiredAntiAffinity);
+                    self.edits.push(Edit::AddedPodTerm { key, is_required: true, is_anti });
                 }
             }
         }
@@ -48,7 +50,7 @@ impl Draft<'_> {
                 pin.iter_mut()
                     .for_each(|term| term.match_expressions.push(Requirement::new(key, Operator::In, &[value])));
             } else if self.add(Field::NodeSelector, Item::pin(json!({ key: value }))) {
-                self.notes.push(format!("pinned to nodes with {key}={value}"));
+                self.edits.push(Edit::Pinned(Pin::NodeSelector([(key, value)].into_iter().collect())));
             }
         }
         if pin.is_empty() {
@@ -75,8 +77,7 @@ impl Draft<'_> {
             }
         }
         if narrowed {
-            let terms: Vec<String> = pin.iter().map(ToString::to_string).collect();
-            self.notes.insert(0, format!("pinned to nodes with {}", terms.join(" or ")));
+            self.edits.insert(0, Edit::Pinned(Pin::NodeTerms(pin)));
         }
     }
 }
@@ -95,8 +96,23 @@ fn joined(entry: &Value, term: &NodeTerm, pin: &NodeTerm) -> Value {
     joined
 }
 
-/// The rules with the policy's pins and tolerations, and nothing else: what a Pod in a strict namespace gets.
-pub fn confine(rules: &Rules, policy: &Policy, skip: bool) -> Rewritten {
+/// What a Pod in a strict namespace gets: today's pins in place of those that `records` tell of.
+pub fn repinned(rules: &Rules, records: &[Applied], policy: &Policy, skip: bool) -> Rewritten {
+    // With no readable pin to put in their place, the earlier ones stay.
+    if policy.broken_pin().is_some() {
+        return confine(rules, policy, skip);
+    }
+    let pins_of = |changes: &[Change]| changes.iter().filter(|change| change.pin).cloned().collect::<Vec<_>>();
+    let recorded = records.iter().flat_map(|record| [&record.changes].into_iter().chain(&record.earlier));
+    let held = recorded
+        .map(|changes| pins_of(changes))
+        .find(|pins| !pins.is_empty() && pins.iter().all(|pin| pin.is_in(rules)));
+    let pins = held.unwrap_or_else(|| pins_of(&marks::changes(rules)));
+    confine(&take_out(rules, &pins, &Authorship::default()), policy, skip)
+}
+
+/// The rules with the policy's pins and tolerations, and nothing else.
+fn confine(rules: &Rules, policy: &Policy, skip: bool) -> Rewritten {
     let mut draft = Draft::new(rules);
     draft.pin_neighbours(policy);
     if !skip {
@@ -135,19 +151,16 @@ pub fn with_recorded_pins(policy: &Policy, record: &Applied) -> Policy {
     mended
 }
 
-/// A pin that the workload or Pod does not hold, in words.
-pub fn escaped_pin(workload: &Workload, policy: &Policy) -> Option<String> {
+/// A pin that the workload or Pod does not hold.
+pub fn escaped_pin(workload: &Workload, policy: &Policy) -> Option<Pin> {
     let spec = &workload.pod;
     let own = spec.affinity.node_affinity.required_terms();
     let holds = |term: &NodeTerm| term.is_empty() || policy.pin.iter().any(|pinned| term.implies(pinned));
     if !policy.pin.is_empty() && (own.is_empty() || !own.iter().all(holds)) {
-        return Some(format!(
-            "nodes with {}",
-            policy.pin.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ")
-        ));
+        return Some(Pin::NodeTerms(policy.pin.clone()));
     }
     if !spec.node_selector.contains_all(&policy.node_selector) {
-        return Some(format!("nodes with {}", policy.node_selector));
+        return Some(Pin::NodeSelector(policy.node_selector.clone()));
     }
     // In a stored Pod, the API server has added the label keys to the selector.
     let is_same = |own: &PodTerm, pinned: &PodTerm| {
@@ -165,5 +178,5 @@ pub fn escaped_pin(workload: &Workload, policy: &Policy) -> Option<String> {
         pairs.into_iter().flat_map(|(pinned, own)| pinned.required.iter().map(move |term| (term, &own.required)));
     pinned
         .find(|(term, own)| !own.iter().any(|own| is_same(own, term)))
-        .map(|(term, _)| format!("a required pod term on {}", term.topology_key))
+        .map(|(term, _)| Pin::PodTerm { key: term.topology_key.clone() })
 }

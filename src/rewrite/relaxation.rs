@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::Target;
 use super::draft::{Draft, Item, Rewritten};
+use super::edit::Edit;
 use super::inject::{mentions_revision, preferred};
 use crate::json;
 use crate::model::applied::{Applied, RelaxedRule};
@@ -14,7 +15,7 @@ use crate::policy::{Relax, Relaxable};
 const RELAXABLE: [Field; 4] =
     [Field::Spread, Field::RequiredAntiAffinity, Field::RequiredAffinity, Field::RequiredNodes];
 
-/// One entry of a draft that could bend. Node terms are alternatives, so they bend together.
+/// One entry of a draft that could be relaxed. Node terms are alternatives, so they are relaxed together.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Relaxation {
     pub relaxed_rule: RelaxedRule,
@@ -29,7 +30,7 @@ impl Relaxation {
 }
 
 impl Draft<'_> {
-    /// Lists what may bend, mildest first. Self terms that may bend later get scoped now.
+    /// Lists what may be relaxed, mildest first. Self terms that may be relaxed later get scoped now.
     pub fn prepare_relaxations(&mut self, target: &Target<'_>, allowed: Relaxable) -> Vec<Relaxation> {
         let mut relaxations = Vec::new();
         for field in RELAXABLE {
@@ -61,7 +62,10 @@ impl Draft<'_> {
     /// The very entries that `record` says were relaxed, whether or not they still may be.
     pub fn relaxed_before(&self, record: &Applied) -> Vec<Relaxation> {
         let mut relaxations = Vec::new();
-        for field in RELAXABLE.into_iter().filter(|_| !record.relaxed.is_empty()) {
+        if record.relaxed.is_empty() {
+            return relaxations;
+        }
+        for field in RELAXABLE {
             let items = self.list(field);
             let was_relaxed =
                 |item: &Item| item.origin.is_none() && !item.pin || record.has_relaxed(field, &item.entry);
@@ -96,9 +100,7 @@ impl Draft<'_> {
             }
         }
         relaxed.dedup();
-        draft
-            .notes
-            .extend(relaxed.iter().map(|relaxed_rule| format!("made {relaxed_rule} {}", relaxed_rule.outcome())));
+        draft.edits.extend(relaxed.iter().cloned().map(Edit::Relaxed));
         draft.pin_nodes(target.policy);
         draft.keep_default_spreading(target);
         draft.into_rewritten(relaxed, target.marking())
@@ -163,7 +165,6 @@ impl Draft<'_> {
         self.add(Field::RequiredAntiAffinity, item.rewritten(scoped));
         self.add(Field::PreferredAntiAffinity, Item::new(preferred(&item.entry)));
         let key = item.entry["topologyKey"].as_str().unwrap_or_default();
-        self.notes
-            .push(format!("scoped pod anti-affinity on {key} to the revision, so that old pods cannot block new ones"));
+        self.edits.push(Edit::ScopedToRevision { key: key.into() });
     }
 }

@@ -4,7 +4,6 @@ use crate::model::labels::POD_TEMPLATE_HASH;
 use crate::model::pod::affinity::PodTerm;
 use crate::model::selector::{Operator, all_implied};
 use crate::model::workload::Workload;
-use crate::simulate::is_own;
 use crate::snapshot::{Scope, Snapshot};
 
 const APP_LABELS: [&str; 3] = ["app", "k8s-app", "app.kubernetes.io/name"];
@@ -35,10 +34,6 @@ pub fn is_self_term(term: &PodTerm, workload: &Workload, cluster: Option<&Snapsh
         return Some(false);
     }
     Some(
-        cluster?
-            .pods
-            .selected(selector, Scope::Namespace(namespace))
-            .iter()
-            .all(|cohort| is_own(workload, &cohort.class)),
+        cluster?.pods.selected(selector, Scope::Namespace(namespace)).iter().all(|cohort| workload.owns(&cohort.class)),
     )
 }

@@ -8,18 +8,19 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::{self, Cache, Client, LiveWorkload, RepairEvent};
-use crate::decision::repair::{self, Cure};
-use crate::decision::{Context, FULL_WORK_LIMIT};
+use crate::cluster::{self, Cache, Client, FetchedWorkload, RepairEvent};
+use crate::decision::Context;
 use crate::metrics::Metrics;
 use crate::model::meta::REPAIR_REQUESTED;
 use crate::model::object::Key;
 use crate::model::workload::Workload;
+use crate::notes;
 use crate::policy::Settings;
+use crate::scenario::repair::{self, Cure};
 use crate::snapshot::Snapshot;
 
 const INTERVAL: Duration = Duration::from_secs(3);
-/// Finding that nothing helps can take a whole budget, so it is not done again at every turn.
+/// Finding that nothing helps can take a whole work limit, so it is not done again at every turn.
 const REST_AFTER_VAIN_LOOK: Duration = Duration::from_secs(30);
 
 pub struct Repairer {
@@ -43,7 +44,9 @@ impl Repairer {
         let mut memories = HashMap::new();
         loop {
             tokio::time::sleep(INTERVAL).await;
-            if let Some(cluster) = self.cache.snapshot().filter(|_| !stop.is_cancelled()) {
+            if let Some(cluster) = self.cache.snapshot()
+                && !stop.is_cancelled()
+            {
                 memories = self.take_turn(&cluster, memories).await;
             }
         }
@@ -93,22 +96,23 @@ impl Repairer {
     /// Decides again on the workload as it is now, and gives the outcome.
     async fn treat(&self, key: &Key, cluster: &Snapshot, memory: &mut Memory) -> Result<&'static str, cluster::Error> {
         const OVERTAKEN: &str = "overtaken";
-        let Some(fresh) = LiveWorkload::read(&self.client, key).await? else { return Ok(OVERTAKEN) };
+        let Some(fresh) = FetchedWorkload::read(&self.client, key).await? else { return Ok(OVERTAKEN) };
         match self.cure(&fresh.workload, cluster) {
             None => Ok(OVERTAKEN),
-            Some(Cure::Advise(note)) => {
+            Some(Cure::Advise(notes)) => {
+                let note = notes::prose(&notes);
                 let is_first =
                     fresh.emit(&self.client, RepairEvent { is_warning: true, reason: "RepairNeeded", note }).await?;
                 memory.advised = fresh.workload.meta.generation;
                 Ok(if is_first { "advised" } else { OVERTAKEN })
             }
-            Some(Cure::Request(note)) => {
+            Some(Cure::Request(notes)) => {
                 let stamp = repair::stamp(Timestamp::now());
                 match fresh.annotate(&self.client, REPAIR_REQUESTED, &stamp).await? {
                     None => Ok(OVERTAKEN),
                     Some(stored) if stored.rules == fresh.workload.rules => Ok("declined"),
                     Some(_) => {
-                        let event = RepairEvent { is_warning: false, reason: "Repaired", note };
+                        let event = RepairEvent { is_warning: false, reason: "Repaired", note: notes::prose(&notes) };
                         fresh.emit(&self.client, event).await.map(|_| "repaired")
                     }
                 }
@@ -118,8 +122,7 @@ impl Repairer {
 
     fn cure(&self, workload: &Workload, cluster: &Snapshot) -> Option<Cure> {
         let policy = self.cache.namespaces.last_known(&workload.meta.namespace)?;
-        let (namespace, policy, settings) = (&policy.namespace, policy.policy.as_ref(), &*self.settings);
-        let context = Context { namespace, policy, cluster: Some(cluster), settings, budget: FULL_WORK_LIMIT };
+        let context = Context::new(&policy, Some(cluster), &self.settings);
         // The webhook never sees a workload that is being deleted.
         if workload.meta.deletion_timestamp.is_some() {
             return None;

@@ -59,10 +59,8 @@ struct Question {
 }
 
 impl Question {
-    fn answer(&self, budget: u64) -> Answer {
-        let NamespacePolicy { namespace, policy } = &*self.tenant;
-        let (policy, cluster) = (policy.as_ref(), self.cluster.as_deref());
-        let context = Context { namespace, policy, cluster, settings: &self.settings, budget };
+    fn answer(&self, work_limit: u64) -> Answer {
+        let context = Context { work_limit, ..Context::new(&self.tenant, self.cluster.as_deref(), &self.settings) };
         admission::answer(&self.received.review, &context)
     }
 }
@@ -163,11 +161,11 @@ impl Webhook {
         })
     }
 
-    /// Nearly every review needs only the quick budget, and so no other thread.
+    /// Nearly every review needs only the quick work limit, and so no other thread.
     async fn decide(&self, question: &Question, deadline: Instant) -> Result<Answer, Refusal> {
-        let job = |budget| {
+        let job = |work_limit| {
             let question = question.clone();
-            move || question.answer(budget)
+            move || question.answer(work_limit)
         };
         let quick = if question.received.share.is_large() {
             self.large_reviews.run(deadline, job(QUICK_WORK_LIMIT)).await?

@@ -3,3 +3,4 @@
 pub mod limit_range;
 pub mod pod;
 pub mod quota;
+pub mod refusal;

@@ -1,199 +1,159 @@
 //! One proposal set against one cluster, ready to be played out under different choices.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
-use crate::model::kind::Kind;
+use super::autoscaler::scale_up::{ScaleUp, Supply};
+use super::control_plane::ControlPlane;
+use super::controller;
+use super::controller::goal::{AtRest, Goal, OldPod};
+use super::controller::own_pods::{self, OwnPod, OwnPods};
+use super::scheduler::occupancy::Occupancy;
+use super::scheduler::{CompiledId, NodeChoice, Replica, Scheduler};
+use super::{LiveWorkload, Neighbours, PendingPod, Proposal, Unknown};
+use crate::model::pod::PodClass;
 use crate::model::workload::strategy::Strategy;
-use crate::simulate::api_server::pod::{attempt, revision_label};
-use crate::simulate::controller::own_pods::{self, OwnPods};
-use crate::simulate::controller::{self, Goal, OldPod, OwnPod, Progress};
-use crate::simulate::scheduler::neighbours::Memo;
-use crate::simulate::scheduler::occupancy::ClassId;
-use crate::simulate::scheduler::{CompiledId, NodeChoice, Replica, Scheduler};
-use crate::simulate::{Evaluator, Layout, LiveWorkload, Neighbours, PendingPod, Proposal, WorkLimit};
 use crate::snapshot::Snapshot;
 
 #[derive(Clone)]
 pub struct Simulation<'a> {
-    pub cluster: &'a Snapshot,
-    pub work: &'a WorkLimit,
-    memo: &'a Memo,
-    pub subject: LiveWorkload<'a>,
+    /// The cluster, as the workload's namespace sees it.
+    pub neighbours: Neighbours<'a>,
+    pub live: LiveWorkload<'a>,
     pub proposal: Proposal,
     pub pod: Rc<PendingPod>,
     own: Rc<OwnPods>,
-    /// Other workloads' terminating pods are taken as gone.
-    after_terminations: bool,
+    /// The cluster's nodes that exist only once an autoscaler adds them.
+    supply: Option<Rc<Supply>>,
 }
 
-/// One way that it plays out, with the scheduler as it ends up.
+/// One way that it plays out, with the control plane as it ends up.
 pub struct Run<'a> {
-    pub scheduler: Scheduler<'a>,
-    pub plan: CompiledId,
-    pub progress: Progress,
+    pub plane: ControlPlane<'a>,
+    /// The pod that is stuck, or else that of the proposed template.
+    pub pod: CompiledId,
+    pub at_rest: AtRest,
     /// Other choices might have ended differently.
     pub is_open_to_chance: bool,
 }
 
 impl<'a> Simulation<'a> {
-    /// The error is why Berth cannot tell.
-    pub fn new(
-        cluster: &'a Snapshot,
-        evaluator: &'a Evaluator<'_>,
-        subject: LiveWorkload<'a>,
-        proposal: &Proposal,
-        after_terminations: bool,
-    ) -> Result<Self, String> {
-        let (work, memo) = (evaluator.work, &evaluator.memo);
-        let own = OwnPods::find(&subject, &proposal.revision, cluster);
-        work.spend(300 + own.staying.len());
-        let has_lower_members = proposal.strategy.rolling_update.partition > Some(0) && proposal.replicas > 0;
-        if has_lower_members && subject.stored.is_some() && !subject.starts_afresh && own.staying.is_empty() {
-            let reason = "pods below the partition are made from an earlier template, and none is left to show it";
-            return Err(reason.into());
+    pub fn new(neighbours: Neighbours<'a>, live: LiveWorkload<'a>, proposal: &Proposal) -> Result<Self, Unknown> {
+        let cluster = neighbours.cluster;
+        let own = OwnPods::find(&live, &proposal.revision, cluster);
+        neighbours.work.spend(300 + own.staying.len());
+        let is_update = live.stored.is_some() && !live.starts_without_pods;
+        let is_partitioned = proposal.strategy.rolling_update.partition > Some(0) && proposal.replicas > 0;
+        if is_update && is_partitioned && own.staying.is_empty() {
+            return Err(Unknown::PartitionWithoutPods);
         }
-        let pod = Rc::new(attempt(subject.workload, &proposal.spec, &own.proposed, cluster)?);
-        Ok(Simulation {
-            cluster,
-            work,
-            memo,
-            subject,
-            proposal: proposal.clone(),
-            pod,
-            own: Rc::new(own),
-            after_terminations,
-        })
+        let shape = live.workload.shape();
+        if is_update && shape.has_replica_sets() && cluster.catalog.is_unreadable(shape.pod_owner) {
+            return Err(Unknown::Unreadable(shape.pod_owner));
+        }
+        let pod = Rc::new(PendingPod::of(live.workload, &proposal.spec, &own.proposed, cluster)?);
+        Ok(Simulation { neighbours, live, proposal: proposal.clone(), pod, own: Rc::new(own), supply: None })
     }
 
-    /// The same question for a cluster with more nodes.
-    pub fn on(&self, cluster: &'a Snapshot) -> Self {
-        let own = Rc::new(OwnPods::find(&self.subject, &self.proposal.revision, cluster));
-        Simulation { cluster, own, ..self.clone() }
+    pub fn cluster(&self) -> &'a Snapshot {
+        self.neighbours.cluster
     }
 
-    /// Autoscalers add no nodes for a DaemonSet's pods.
-    pub fn can_use_new_nodes(&self) -> bool {
-        self.subject.workload.kind != Kind::DaemonSet && self.pod.refusal.is_none()
+    /// The same question for another fork of the cluster.
+    pub fn on(&self, cluster: &'a Snapshot, supply: Option<Rc<Supply>>) -> Self {
+        let own = Rc::new(OwnPods::find(&self.live, &self.proposal.revision, cluster));
+        Simulation { neighbours: Neighbours { cluster, ..self.neighbours }, own, supply, ..self.clone() }
     }
 
-    /// The scheduler as the first new pod finds it, and the workload's pods.
-    pub fn start(&self, choice: NodeChoice) -> (Scheduler<'a>, CompiledId, Vec<OwnPod>) {
-        let neighbours =
-            Neighbours { cluster: self.cluster, home: self.subject.namespace, work: self.work, memo: self.memo };
-        let mut scheduler = Scheduler::new(neighbours, choice);
-        let is_own = |class: &_| own_pods::is_own(self.subject.workload, class);
-        scheduler.nominees.retain(|(_, class)| !is_own(class));
+    /// How many of the workload's pods have no node yet.
+    pub fn pending(&self) -> usize {
+        self.own.staying.iter().filter(|pod| pod.node.is_none()).count()
+    }
+
+    /// The control plane as the first new pod finds it, and that pod.
+    pub fn start(&self, choice: NodeChoice) -> (ControlPlane<'a>, CompiledId) {
+        let Neighbours { cluster, work, .. } = self.neighbours;
+        let mut occupancy = Occupancy::new(cluster);
+        for class in &self.own.classes {
+            occupancy.class_id(class);
+        }
+        let present = self.supply.as_ref().map_or_else(|| cluster.nodes.all(), |supply| supply.present.clone());
+        let mut scheduler = Scheduler::new(occupancy, present, work, choice);
+        scheduler.forget_nominees(|pod| self.live.workload.owns(pod));
+        let mut plane = ControlPlane::new(scheduler, self.supply.clone().map(ScaleUp::new), work);
         for pod in &self.own.leaving {
-            let class_id = scheduler.occupancy.class_id(&pod.class);
-            scheduler.delete(class_id, pod.node);
+            plane.delete(pod.class_id, pod.node);
         }
-        if self.after_terminations {
-            for cohort in self.cluster.pods.terminating().into_iter().filter(|cohort| !is_own(&cohort.class)) {
-                let class_id = scheduler.occupancy.class_id(&cohort.class);
-                self.cluster.nodes_of(cohort).for_each(|node| scheduler.shift(class_id, node, -1));
-            }
-        }
-        scheduler.moves = 0;
-        let own = |pod: &own_pods::Existing| {
-            let own_pods::Existing { node, ready, revision, ordinal, .. } = *pod;
-            OwnPod { class_id: scheduler.occupancy.class_id(&pod.class), node, ready, revision, ordinal }
-        };
-        let pods = self.own.staying.iter().map(own).collect();
-        let plan = scheduler.plan(self.pod.clone());
-        (scheduler, plan, pods)
+        plane.moves = 0;
+        let pod = plane.scheduler.compile(self.pod.clone(), self.neighbours);
+        (plane, pod)
     }
 
     pub fn run(&self, choice: NodeChoice) -> Run<'a> {
-        let (scheduler, plan, pods) = self.start(choice);
-        self.converge(scheduler, plan, pods, &self.proposal.strategy)
+        let (plane, pod) = self.start(choice);
+        self.converge(plane, pod, self.own.staying.clone(), &self.proposal.strategy)
     }
 
     /// Restarts the pods that `settled` ended with.
     pub fn run_next(&self, settled: Run<'a>, strategy: &Strategy) -> Run<'a> {
-        let Run { mut scheduler, progress: Progress { mut pods, .. }, is_open_to_chance, .. } = settled;
-        let next = attempt(self.subject.workload, &self.proposal.spec, own_pods::NEXT, self.cluster);
+        let Run { mut plane, at_rest: AtRest { mut pods, .. }, is_open_to_chance, .. } = settled;
+        let next = PendingPod::of(self.live.workload, &self.proposal.spec, own_pods::NEXT, self.cluster());
         pods.iter_mut().for_each(|pod| pod.revision = 1);
-        scheduler.retire_plans();
-        let plan = scheduler.plan(next.map_or_else(|_| self.pod.clone(), Rc::new));
-        let mut run = self.converge(scheduler, plan, pods, strategy);
+        plane.scheduler.retire_compiled();
+        let pod = plane.scheduler.compile(next.map_or_else(|_| self.pod.clone(), Rc::new), self.neighbours);
+        let mut run = self.converge(plane, pod, pods, strategy);
         run.is_open_to_chance |= is_open_to_chance;
         run
     }
 
     fn converge(
         &self,
-        mut scheduler: Scheduler<'a>,
-        plan: CompiledId,
+        mut plane: ControlPlane<'a>,
+        pod: CompiledId,
         pods: Vec<OwnPod>,
         strategy: &Strategy,
     ) -> Run<'a> {
-        let is_order_free = scheduler.compiled[plan].is_order_free(scheduler.neighbours);
-        let footprint = &self.pod.class.footprint;
-        let mut old =
-            pods.iter().filter(|pod| pod.revision > 0).map(|pod| &scheduler.occupancy.class(pod.class_id).footprint);
-        let is_resized = old.any(|old| old.requests != footprint.requests);
+        let is_order_free = plane.scheduler.compiled(pod).is_order_free();
+        let requests = &self.pod.class.footprint.requests;
+        let is_resized =
+            pods.iter().any(|pod| pod.revision > 0 && plane.class(pod.class_id).footprint.requests != *requests);
         let goal = Goal {
-            workload: self.subject.workload,
-            plan,
+            workload: self.live.workload,
+            pod,
             replicas: self.proposal.replicas,
-            former_replicas: self.subject.stored.map(|stored| stored.replicas()),
+            former_replicas: self.live.stored.map(|stored| stored.replicas()),
             strategy,
-            old_pod: &|scheduler, class_id| self.old_pod(scheduler, class_id),
+            old_pod: &|class| self.old_pod(class),
             template: &self.proposal.spec,
         };
-        let progress = controller::converge(&mut scheduler, &goal, pods);
+        let at_rest = controller::converge(&mut plane, &goal, pods);
         // With nodes to spare, it does not matter which old pod goes or where a new one lands.
-        let is_crowded = progress.was_tight || progress.stuck.is_some() || self.is_small();
+        let is_short_of_room = at_rest.was_tight || at_rest.stuck.is_some();
         let spreads = self.pod.spec.topology_spread_constraints.iter().any(|spread| spread.is_hard());
-        let rollout_may_vary = progress.is_rollout
-            && is_crowded
-            && (progress.was_tight || spreads || is_resized || progress.stuck.is_some());
-        let is_open_to_chance =
-            scheduler.moves > 0 && (!is_order_free || rollout_may_vary || scheduler.storage.has_chosen);
-        Run { scheduler, plan: progress.stuck_plan.unwrap_or(plan), progress, is_open_to_chance }
+        let rollout_may_vary = at_rest.is_rollout && (is_short_of_room || self.is_small() && (spreads || is_resized));
+        let choices_matter = !is_order_free || rollout_may_vary || plane.scheduler.volumes().has_chosen;
+        let is_open_to_chance = plane.moves > 0 && choices_matter;
+        Run { plane, pod: at_rest.stuck_pod.unwrap_or(pod), at_rest, is_open_to_chance }
     }
 
     /// Scoring every replica many times over costs little.
     pub fn is_small(&self) -> bool {
-        (self.cluster.nodes.len() as u64).saturating_mul(self.proposal.replicas) <= 400
+        let nodes = self.supply.as_ref().map_or(self.cluster().nodes.len(), |supply| supply.present.count_ones(..));
+        (nodes as u64).saturating_mul(self.proposal.replicas) <= 400
     }
 
     /// What a running pod shows of its template is exact. The rest is taken from the stored template.
-    fn old_pod(&self, scheduler: &Scheduler<'_>, like: ClassId) -> Option<OldPod> {
-        let class = scheduler.occupancy.class(like);
-        let workload = self.subject.stored.unwrap_or(self.subject.workload);
-        let revision = class.labels.get(revision_label(workload.kind))?;
-        let is_guess = own_pods::exact_label(workload, self.cluster).is_some_and(|stored| stored != revision);
-        let PendingPod { spec, refusal, .. } = attempt(workload, &workload.pod, revision, self.cluster).ok()?;
-        let pod = PendingPod { spec, class: class.clone(), refusal: refusal.filter(|_| !is_guess) };
+    fn old_pod(&self, class: &Arc<PodClass>) -> Option<OldPod> {
+        let workload = self.live.stored.unwrap_or(self.live.workload);
+        let revision = class.labels.get(workload.shape().revision_label)?;
+        let is_guess = own_pods::exact_label(workload, self.cluster()).is_some_and(|stored| stored != revision);
+        let PendingPod { spec, refusal, .. } =
+            PendingPod::of(workload, &workload.pod, revision, self.cluster()).ok()?;
+        let pod = PendingPod { spec, class: class.clone(), refusal: if is_guess { None } else { refusal } };
         Some(OldPod { pod: Rc::new(pod), is_guess })
     }
 
-    pub fn member<'m>(&'m self, name: &'m str) -> Replica<'m> {
-        Replica { claim_templates: &self.subject.workload.controls.volume_claim_templates, name }
-    }
-
-    pub fn layout(&self, run: &Run<'_>) -> Layout {
-        let nodes = &self.cluster.nodes;
-        let mut layout = Layout::default();
-        for node in run.progress.pods.iter().filter_map(|pod| pod.node) {
-            *layout.placement.entry(nodes[node].name.clone()).or_default() += 1;
-        }
-        if self.pod.refusal.is_some() {
-            return layout;
-        }
-        let workload = self.subject.workload;
-        let first = format!("{}-{}", workload.name(), workload.controls.ordinals.start.unwrap_or(0));
-        let (mut scheduler, plan, _) = self.start(NodeChoice::Next);
-        let Ok(needs) = scheduler.pre_filter(plan, self.member(&first)) else { return layout };
-        for node in 0..nodes.len() {
-            let mut reasons = Vec::new();
-            scheduler.refusals(plan, node, &needs, &mut reasons);
-            match reasons.is_empty() {
-                true => layout.feasible.push(nodes[node].name.clone()),
-                false => drop(layout.shut_out.insert(nodes[node].name.clone(), reasons)),
-            }
-        }
-        layout
+    pub fn replica<'m>(&'m self, name: &'m str) -> Replica<'m> {
+        Replica { claim_templates: &self.live.workload.controls.volume_claim_templates, name }
     }
 }

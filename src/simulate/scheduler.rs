@@ -7,20 +7,19 @@ pub mod occupancy;
 mod preempt;
 pub mod refusals;
 mod score;
+pub mod volume_binder;
 
 use std::rc::Rc;
 use std::sync::Arc;
 
+use self::compiled::CompiledPod;
+use self::filter::{Move, Reason, Rejection};
+use self::occupancy::{ClassId, Occupancy};
+use self::volume_binder::{VolumeBinder, VolumeNeeds};
 use crate::model::pod::PodClass;
 use crate::model::pod::spec::ClaimTemplate;
-use crate::simulate::api_server::quota::Allowance;
-use crate::simulate::scheduler::compiled::CompiledPod;
-use crate::simulate::scheduler::filter::Reason;
-use crate::simulate::scheduler::filter::volumes::{Rejection, Storage, VolumeNeeds};
-use crate::simulate::scheduler::occupancy::{ClassId, Occupancy};
-use crate::simulate::scheduler::score::Scorer;
 use crate::simulate::{Neighbours, PendingPod, WorkLimit};
-use crate::snapshot::NodeId;
+use crate::snapshot::{NodeId, NodeSet, Snapshot};
 
 /// How to choose among feasible nodes, and among the outcomes of races.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +33,7 @@ pub enum NodeChoice {
 
 pub type CompiledId = usize;
 
-/// One pod to schedule. All but a StatefulSet's are alike.
+/// What one replica has of its own. All but a StatefulSet's are alike.
 #[derive(Clone, Copy, Default)]
 pub struct Replica<'t> {
     pub claim_templates: &'t [ClaimTemplate],
@@ -42,155 +41,222 @@ pub struct Replica<'t> {
 }
 
 pub struct Scheduler<'a> {
-    pub neighbours: Neighbours<'a>,
-    pub work: &'a WorkLimit,
-    pub occupancy: Occupancy<'a>,
-    pub quota: Allowance<'a>,
-    pub storage: Storage<'a>,
-    pub choice: NodeChoice,
-    pub random: fastrand::Rng,
-    /// The pods that preemption removed.
-    pub evicted: Vec<(ClassId, NodeId)>,
+    cluster: &'a Snapshot,
+    work: &'a WorkLimit,
+    occupancy: Occupancy<'a>,
+    volumes: VolumeBinder<'a>,
+    /// The others are nodes that an autoscaler could add.
+    present: NodeSet,
+    choice: NodeChoice,
+    random: fastrand::Rng,
+    evicted: Vec<(ClassId, NodeId)>,
     /// Waiting pods that have been promised a node, sorted by node.
-    pub nominees: Vec<(NodeId, Arc<PodClass>)>,
-    /// How many pods were placed or removed. With none, no choice can have mattered.
-    pub moves: u64,
-    pub compiled: Vec<CompiledPod<'a>>,
-    /// Plans before this one are no longer kept current.
+    nominees: Vec<(NodeId, Arc<PodClass>)>,
+    compiled: Vec<CompiledPod<'a>>,
+    /// Compiled pods before this one are no longer kept current.
     first_live: CompiledId,
 }
 
 impl<'a> Scheduler<'a> {
-    pub fn new(neighbours: Neighbours<'a>, choice: NodeChoice) -> Self {
-        let Neighbours { cluster, home, work, .. } = neighbours;
+    pub fn new(occupancy: Occupancy<'a>, present: NodeSet, work: &'a WorkLimit, choice: NodeChoice) -> Self {
+        let cluster = occupancy.cluster;
         let mut nominees: Vec<_> = cluster.nominated().map(|(node, class)| (node, class.clone())).collect();
         nominees.sort_by_key(|(node, _)| *node);
         let seed = if let NodeChoice::Random(seed) | NodeChoice::Scored(seed) = choice { seed } else { 0 };
         Scheduler {
-            neighbours,
+            cluster,
             work,
-            occupancy: Occupancy::new(cluster),
-            quota: Allowance::new(cluster, &home.name, work),
-            storage: Storage::new(cluster, &home.name),
+            occupancy,
+            volumes: VolumeBinder::new(cluster),
+            present,
             choice,
             random: fastrand::Rng::with_seed(seed),
             evicted: Vec::new(),
             nominees,
-            moves: 0,
             compiled: Vec::new(),
             first_live: 0,
         }
     }
 
-    pub fn plan(&mut self, pod: Rc<PendingPod>) -> CompiledId {
-        self.compiled.push(CompiledPod::new(pod, self.neighbours, &mut self.occupancy));
+    pub fn occupancy(&self) -> &Occupancy<'a> {
+        &self.occupancy
+    }
+
+    pub fn volumes(&self) -> &VolumeBinder<'a> {
+        &self.volumes
+    }
+
+    pub fn present(&self) -> &NodeSet {
+        &self.present
+    }
+
+    /// The pods that preemption removed, in order.
+    pub fn evicted(&self) -> &[(ClassId, NodeId)] {
+        &self.evicted
+    }
+
+    pub fn compiled(&self, id: CompiledId) -> &CompiledPod<'a> {
+        &self.compiled[id]
+    }
+
+    /// The source of this run's choices, unless it makes none at random.
+    pub fn random(&mut self) -> Option<&mut fastrand::Rng> {
+        (self.choice != NodeChoice::Next).then_some(&mut self.random)
+    }
+
+    pub fn forget_nominees(&mut self, is_forgotten: impl Fn(&PodClass) -> bool) {
+        self.nominees.retain(|(_, class)| !is_forgotten(class));
+    }
+
+    /// `neighbours` is the cluster as the pod's own namespace sees it.
+    pub fn compile(&mut self, pod: Rc<PendingPod>, neighbours: Neighbours<'a>) -> CompiledId {
+        self.compiled.push(CompiledPod::new(pod, neighbours, &mut self.occupancy, &self.present));
         self.compiled.len() - 1
     }
 
-    /// No more pods will be scheduled by the compiled so far.
-    pub fn retire_plans(&mut self) {
+    /// None of the pods compiled so far will be scheduled again.
+    pub fn retire_compiled(&mut self) {
         self.first_live = self.compiled.len();
     }
 
-    /// `count` pods of `class_id` come to `node`, or leave it.
-    pub fn shift(&mut self, class_id: ClassId, node: NodeId, count: i64) {
+    /// `count` pods of a class come to `node`, or leave it.
+    fn shift(&mut self, class_id: ClassId, node: NodeId, count: i64) {
         self.occupancy.add(class_id, node, count);
-        for plan in &mut self.compiled[self.first_live..] {
-            plan.notice(class_id, node, count, &self.occupancy, self.work);
+        let moved = Move { class_id, class: self.occupancy.class(class_id), node, count };
+        for compiled in &mut self.compiled[self.first_live..] {
+            compiled.on_move(&moved);
         }
     }
 
-    /// A controller deletes one of its pods.
-    pub fn delete(&mut self, class_id: ClassId, node: Option<NodeId>) {
-        self.quota.give_back(self.occupancy.class(class_id), 1);
-        if let Some(node) = node {
-            self.moves += 1;
-            self.shift(class_id, node, -1);
-            self.compiled.iter_mut().for_each(|plan| plan.beyond_preemption.remove(node));
+    pub fn remove(&mut self, class_id: ClassId, node: NodeId) {
+        self.shift(class_id, node, -1);
+        for compiled in &mut self.compiled {
+            compiled.beyond_preemption.remove(node);
         }
-    }
-
-    /// A controller creates up to `wanted` pods; says how many the API server lets through.
-    pub fn create(&mut self, plan: CompiledId, wanted: u64) -> u64 {
-        let pod = &self.compiled[plan].pod;
-        if pod.refusal.is_some() { 0 } else { self.quota.take(&pod.class.footprint, wanted) }
     }
 
     /// What the scheduler checks before it looks at any node.
     #[inline]
-    pub fn pre_filter(&mut self, plan: CompiledId, member: Replica<'_>) -> Result<VolumeNeeds<'a>, Rejection> {
-        let plan = &self.compiled[plan];
-        if plan.by_node.names_conflict {
-            return Err(Rejection::Certain("pod affinity terms conflict".into()));
+    pub fn pre_filter(&mut self, id: CompiledId, replica: Replica<'_>) -> Result<VolumeNeeds<'a>, Rejection> {
+        let compiled = &self.compiled[id];
+        if compiled.names_conflict() {
+            return Err(Rejection::NamesConflict);
         }
-        if plan.pod.spec.volumes.is_empty() && member.claim_templates.is_empty() {
+        let PendingPod { spec, class, .. } = &*compiled.pod;
+        if spec.volumes.is_empty() && replica.claim_templates.is_empty() {
             return Ok(VolumeNeeds::default());
         }
-        self.storage.needs(&plan.pod.spec, member.claim_templates, member.name, self.work)
+        self.volumes.needs(&class.namespace, spec, replica.claim_templates, replica.name, self.work)
     }
 
-    /// Binds one pod, by preemption if need be.
-    pub fn schedule(&mut self, plan: CompiledId, member: Replica<'_>) -> Option<NodeId> {
+    /// Binds one pod, by preemption if need be. It mirrors `schedulingCycle`.
+    pub fn schedule(&mut self, id: CompiledId, replica: Replica<'_>) -> Option<NodeId> {
         self.work.spend(4);
-        let needs = self.pre_filter(plan, member).ok()?;
-        if self.work.is_spent() || self.fails_in_scoring(plan, &needs) {
+        let needs = self.pre_filter(id, replica).ok()?;
+        if self.work.is_spent() || self.fails_in_scoring(id, &needs) {
             return None;
         }
-        let everywhere = 0..self.neighbours.cluster.nodes.len();
-        let node = self.choose(plan, &needs).or_else(|| self.preempt(plan, &needs, everywhere))?;
-        self.bind(plan, &needs, node);
+        let everywhere = 0..self.cluster.nodes.len();
+        let node = self.choose(id, &needs).or_else(|| self.preempt(id, &needs, everywhere))?;
+        self.bind(id, &needs, node);
         Some(node)
     }
 
     /// The same, for a pod that can go to one node only.
-    pub fn schedule_on(&mut self, plan: CompiledId, node: NodeId) -> bool {
+    pub fn schedule_on(&mut self, id: CompiledId, node: NodeId) -> bool {
         self.work.spend(1);
-        let Ok(needs) = self.pre_filter(plan, Replica::default()) else { return false };
-        let placed =
-            self.first_feasible(plan, node, node + 1, &needs).or_else(|| self.preempt(plan, &needs, node..node + 1));
-        placed.inspect(|node| self.bind(plan, &needs, *node)).is_some()
+        let Ok(needs) = self.pre_filter(id, Replica::default()) else { return false };
+        let passes = self.first_feasible(id, node, node + 1, &needs).is_some();
+        if !passes && self.preempt(id, &needs, node..node + 1).is_none() {
+            return false;
+        }
+        self.bind(id, &needs, node);
+        true
     }
 
-    pub fn bind(&mut self, plan: CompiledId, needs: &VolumeNeeds<'a>, node: NodeId) {
-        self.moves += 1;
-        self.storage.bind(needs, node);
-        self.shift(self.compiled[plan].class_id, node, 1);
+    /// Lets a new node join with its DaemonSet pods, and binds the pod to it, if the pod would pass there.
+    pub fn schedule_on_new_node(
+        &mut self,
+        id: CompiledId,
+        needs: &VolumeNeeds<'a>,
+        node: NodeId,
+        daemons: &[Arc<PodClass>],
+    ) -> bool {
+        let daemons: Vec<ClassId> = daemons.iter().map(|daemon| self.occupancy.class_id(daemon)).collect();
+        self.present.insert(node);
+        daemons.iter().for_each(|daemon| self.occupancy.add(*daemon, node, 1));
+        let mut with_node = self.recompiled(id);
+        if with_node.first_feasible(node, node + 1, needs, &self.occupancy).is_none() {
+            self.present.remove(node);
+            daemons.iter().for_each(|daemon| self.occupancy.add(*daemon, node, -1));
+            return false;
+        }
+        self.compiled[id] = with_node;
+        for other in (self.first_live..self.compiled.len()).filter(|other| *other != id) {
+            self.compiled[other] = self.recompiled(other);
+        }
+        self.bind(id, needs, node);
+        true
+    }
+
+    /// A node that joins can be a new domain, which no filter follows by itself.
+    fn recompiled(&mut self, id: CompiledId) -> CompiledPod<'a> {
+        let former = &self.compiled[id];
+        self.work.spend(self.present.len() / 16);
+        let mut compiled = CompiledPod::new(former.pod.clone(), former.neighbours, &mut self.occupancy, &self.present);
+        compiled.keep_findings_of(former);
+        compiled
+    }
+
+    /// Overrides what the scheduler has found of a node's room for this pod.
+    pub fn set_full(&mut self, id: CompiledId, node: NodeId, is_full: bool) {
+        self.compiled[id].set_full(node, is_full);
+    }
+
+    pub fn bind(&mut self, id: CompiledId, needs: &VolumeNeeds<'a>, node: NodeId) {
+        self.volumes.bind(needs, node);
+        self.shift(self.compiled[id].class_id, node, 1);
     }
 
     /// A preferred node term that cannot be parsed fails the pod, but only when there are nodes to score.
-    pub fn fails_in_scoring(&mut self, plan: CompiledId, needs: &VolumeNeeds<'_>) -> bool {
-        let preferred = &self.compiled[plan].pod.spec.affinity.node_affinity.preferred;
+    pub fn fails_in_scoring(&mut self, id: CompiledId, needs: &VolumeNeeds<'_>) -> bool {
+        let preferred = &self.compiled[id].pod.spec.affinity.node_affinity.preferred;
         preferred.iter().flat_map(|term| &term.preference.match_expressions).any(|wanted| wanted.is_unparsable())
-            && self.feasible(plan, needs, 0, 2).len() > 1
+            && self.feasible(id, needs, 0, 2).len() > 1
     }
 
-    fn choose(&mut self, plan: CompiledId, needs: &VolumeNeeds<'_>) -> Option<NodeId> {
-        let nodes = self.neighbours.cluster.nodes.len();
+    fn choose(&mut self, id: CompiledId, needs: &VolumeNeeds<'_>) -> Option<NodeId> {
+        let nodes = self.cluster.nodes.len();
         let start = match self.choice {
             NodeChoice::Random(_) => self.random.usize(0..nodes.max(1)),
-            _ => self.compiled[plan].cursor,
+            _ => self.compiled[id].cursor,
         };
         if !matches!(self.choice, NodeChoice::Scored(_)) {
-            let node = self
-                .first_feasible(plan, start, nodes, needs)
-                .or_else(|| self.first_feasible(plan, 0, start, needs))?;
-            self.compiled[plan].cursor = node + 1;
+            let node =
+                self.first_feasible(id, start, nodes, needs).or_else(|| self.first_feasible(id, 0, start, needs))?;
+            self.compiled[id].cursor = node + 1;
             return Some(node);
         }
-        // In a large cluster the scheduler stops at a share of the nodes.
+        // This mirrors `numFeasibleNodesToFind`: in a large cluster the scheduler stops at a share of the nodes.
         let share = (nodes * 50_usize.saturating_sub(nodes / 125).max(5) / 100).max(100);
-        let feasible = self.feasible(plan, needs, start, share);
-        self.compiled[plan].cursor = feasible.last()? + 1;
-        let best = self.best(plan, &feasible);
+        let feasible = self.feasible(id, needs, start, share);
+        self.compiled[id].cursor = feasible.last()? + 1;
+        let best = self.best(id, &feasible);
         self.random.choice(best)
     }
 
+    /// Whether some node would take the pod now, without preemption.
+    pub fn has_room(&mut self, id: CompiledId) -> bool {
+        let start = self.compiled[id].cursor;
+        self.pre_filter(id, Replica::default()).is_ok_and(|needs| !self.feasible(id, &needs, start, 1).is_empty())
+    }
+
     /// Up to `most` feasible nodes, going round from `start`.
-    pub fn feasible(&mut self, plan: CompiledId, needs: &VolumeNeeds<'_>, start: NodeId, most: usize) -> Vec<NodeId> {
+    pub fn feasible(&mut self, id: CompiledId, needs: &VolumeNeeds<'_>, start: NodeId, most: usize) -> Vec<NodeId> {
         let mut found = Vec::new();
-        for (mut from, to) in [(start, self.neighbours.cluster.nodes.len()), (0, start)] {
+        for (mut from, to) in [(start, self.cluster.nodes.len()), (0, start)] {
             while found.len() < most
-                && let Some(node) = self.first_feasible(plan, from, to, needs)
+                && let Some(node) = self.first_feasible(id, from, to, needs)
             {
                 found.push(node);
                 from = node + 1;
@@ -200,43 +266,43 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Those of `feasible` with the highest score.
-    pub fn best(&mut self, plan: CompiledId, feasible: &[NodeId]) -> Vec<NodeId> {
+    pub fn best(&mut self, id: CompiledId, feasible: &[NodeId]) -> Vec<NodeId> {
         if feasible.len() <= 1 {
             return feasible.to_vec();
         }
         self.work.spend(4 * feasible.len());
-        let CompiledPod { scorer, pod, by_node, .. } = &mut self.compiled[plan];
-        let scorer = scorer.get_or_insert_with(|| Scorer::new(pod, by_node, self.neighbours, &self.occupancy));
-        let scores = scorer.scores(pod, feasible, &self.occupancy);
+        let scores = self.compiled[id].scores(feasible, &self.occupancy);
         let top = scores.iter().max();
         feasible.iter().zip(&scores).filter(|(_, score)| Some(*score) == top).map(|(node, _)| *node).collect()
     }
 
-    pub fn first_feasible(
+    fn first_feasible(
         &mut self,
-        plan: CompiledId,
+        id: CompiledId,
         mut from: NodeId,
         to: NodeId,
         needs: &VolumeNeeds<'_>,
     ) -> Option<NodeId> {
         loop {
-            let node = self.compiled[plan].first_feasible(from, to, needs, &self.occupancy, self.work)?;
-            if self.nominees.binary_search_by_key(&node, |(node, _)| *node).is_err() || self.passes(plan, node, needs) {
+            let node = self.compiled[id].first_feasible(from, to, needs, &self.occupancy)?;
+            let has_nominees = self.nominees.binary_search_by_key(&node, |(node, _)| *node).is_ok();
+            if !has_nominees || self.passes(id, node, needs) {
                 return Some(node);
             }
             from = node + 1;
         }
     }
 
-    pub fn passes(&mut self, plan: CompiledId, node: NodeId, needs: &VolumeNeeds<'_>) -> bool {
+    fn passes(&mut self, id: CompiledId, node: NodeId, needs: &VolumeNeeds<'_>) -> bool {
         let mut reasons = Vec::new();
-        self.refusals(plan, node, needs, &mut reasons);
+        self.blame(id, node, needs, &mut reasons);
         reasons.is_empty()
     }
 
-    /// A node must pass both with and without the pods of no lower priority that are nominated to it.
-    pub fn refusals(&mut self, plan: CompiledId, node: NodeId, needs: &VolumeNeeds<'_>, reasons: &mut Vec<Reason>) {
-        let priority = self.compiled[plan].pod.class.footprint.priority;
+    /// Mirrors `RunFilterPluginsWithNominatedPods`: a node must pass both with and without the pods of no lower
+    /// priority that are nominated to it.
+    pub fn blame(&mut self, id: CompiledId, node: NodeId, needs: &VolumeNeeds<'_>, reasons: &mut Vec<Reason>) {
+        let priority = self.compiled[id].pod.class.footprint.priority;
         let first = self.nominees.partition_point(|(other, _)| *other < node);
         let here = self.nominees[first..].iter().take_while(|(other, _)| *other == node);
         let ahead: Vec<ClassId> = here
@@ -244,10 +310,10 @@ impl<'a> Scheduler<'a> {
             .map(|(_, pod)| self.occupancy.class_id(pod))
             .collect();
         ahead.iter().for_each(|class_id| self.shift(*class_id, node, 1));
-        self.compiled[plan].refusals(node, needs, &self.occupancy, reasons);
+        self.compiled[id].blame(node, needs, &self.occupancy, reasons);
         ahead.iter().for_each(|class_id| self.shift(*class_id, node, -1));
         if reasons.is_empty() && !ahead.is_empty() {
-            self.compiled[plan].refusals(node, needs, &self.occupancy, reasons);
+            self.compiled[id].blame(node, needs, &self.occupancy, reasons);
         }
     }
 }

@@ -3,6 +3,9 @@
 use std::cell::Cell;
 
 /// A step is about one node looked at.
+///
+/// A loop that can be long calls `spend`, and may stop early once `is_spent`. It need not report that:
+/// `Outcome::of` turns every run that ends with the limit spent into `unknown`.
 pub struct WorkLimit {
     left: Cell<u64>,
 }
@@ -16,12 +19,18 @@ impl WorkLimit {
         self.left.set(self.left.get().saturating_sub(steps as u64));
     }
 
-    /// Once true, every result since the last check is unreliable.
     pub fn is_spent(&self) -> bool {
         self.left.get() == 0
     }
 
     pub fn left(&self) -> u64 {
         self.left.get()
+    }
+
+    /// Runs `job` with `steps` of its own, and leaves this limit as it was. Also gives the steps that it took.
+    pub fn apart<T>(&self, steps: u64, job: impl FnOnce() -> T) -> (T, u64) {
+        let before = self.left.replace(steps);
+        let result = job();
+        (result, steps - self.left.replace(before))
     }
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::nodes::NodeIndex;
+use super::nodes::{NodeIndex, Slot};
 use super::pods::{CohortId, Member};
-use super::{Coverage, Slot, Snapshot};
+use super::{Coverage, Snapshot};
 use crate::model::Text;
 use crate::model::kind::Kind;
 use crate::model::node::Node;
@@ -142,7 +142,7 @@ impl Builder {
         }
     }
 
-    pub fn set_pod(&mut self, pod: Pod) {
+    fn set_pod(&mut self, pod: Pod) {
         let member =
             Member { id: pod.id, state: pod.state, slot: (!pod.node.is_empty()).then(|| self.hold_slot(&pod.node)) };
         if let Some((id, seen)) = self.pods.get_mut(&pod.id)
@@ -153,7 +153,9 @@ impl Builder {
                 .is_some_and(|known| known.members.contains(&member) && known.class == pod.class)
         {
             *seen = self.pod_relists;
-            member.slot.into_iter().for_each(|slot| self.release_slot(slot));
+            if let Some(slot) = member.slot {
+                self.release_slot(slot);
+            }
             return;
         }
         self.remove_pod(pod.id);
@@ -162,14 +164,7 @@ impl Builder {
         self.pods.insert(pod.id, (id, self.pod_relists));
     }
 
-    pub fn pod(&self, id: PodId) -> Option<Pod> {
-        let cohort = self.next.pods.cohort(self.pods.get(&id)?.0)?;
-        let Member { state, slot, .. } = *cohort.members.iter().find(|member| member.id == id)?;
-        let node = slot.map(|slot| self.slots.holders[slot as usize].0.clone()).unwrap_or_default();
-        Some(Pod { id, class: cohort.class.clone(), node, state })
-    }
-
-    pub fn remove_pod(&mut self, pod: PodId) {
+    fn remove_pod(&mut self, pod: PodId) {
         let Some((id, _)) = self.pods.remove(&pod) else { return };
         if let Some(slot) = self.next.pods.leave(id, pod).and_then(|member| member.slot) {
             self.release_slot(slot);
@@ -208,7 +203,7 @@ impl Builder {
         let slot = by_name.get(name).copied().unwrap_or_else(|| {
             let slot = free.pop().unwrap_or_else(|| {
                 holders.push(Default::default());
-                self.next.pods.add_slot(Vec::new())
+                self.next.pods.add_slot()
             });
             holders[slot as usize].0 = name.clone();
             by_name.insert(name.clone(), slot);

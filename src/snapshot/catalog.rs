@@ -8,10 +8,12 @@ use imbl::OrdMap;
 use super::Coverage;
 use crate::model::Text;
 use crate::model::kind::Kind;
+use crate::model::labels::Labels;
 use crate::model::meta::Meta;
 use crate::model::namespace::Namespace;
 use crate::model::object::{Cached, Cataloged, Key};
 use crate::model::workload::Workload;
+use crate::model::workload::owner::Owner;
 use crate::model::workload::stored::{StoredRevision, StoredWorkload};
 
 type Shelf = OrdMap<(Text, Text), Arc<Cached>>;
@@ -70,18 +72,37 @@ impl Catalog {
 
     /// The workloads of one namespace or of all, by kind, namespace and name.
     pub fn workloads<'a>(&'a self, namespace: Option<&'a str>) -> impl Iterator<Item = &'a StoredWorkload> {
-        Kind::WORKLOADS.iter().flat_map(move |kind| {
-            let from = (Text::from(namespace.unwrap_or_default()), Text::default());
-            (self.shelves[*kind as usize].range(from..))
-                .take_while(move |((home, _), _)| namespace.is_none_or(|only| home == only))
-                .filter_map(|(_, record)| as_workload(record))
-        })
+        Kind::workloads().flat_map(move |kind| self.workloads_of_kind(kind, namespace))
+    }
+
+    pub fn workloads_of_kind<'a>(
+        &'a self,
+        kind: Kind,
+        namespace: Option<&'a str>,
+    ) -> impl Iterator<Item = &'a StoredWorkload> {
+        let from = (Text::from(namespace.unwrap_or_default()), Text::default());
+        (self.shelves[kind as usize].range(from..))
+            .take_while(move |((home, _), _)| namespace.is_none_or(|only| home == only))
+            .filter_map(|(_, record)| as_workload(record))
+    }
+
+    /// The workload that a pod with this owner and these labels belongs to.
+    pub fn workload_of(&self, namespace: &str, owner: &Owner, labels: &Labels) -> Option<Key> {
+        // A ReplicaSet names its Deployment in full, but a dump may lack it.
+        if let Some(set) = self.replica_set(namespace, owner) {
+            return Some(Key::new(set.owner.known_kind()?, namespace, &set.owner.name));
+        }
+        owner.workload(labels).map(|(kind, name)| Key::new(kind, namespace, name))
+    }
+
+    pub fn replica_set(&self, namespace: &str, owner: &Owner) -> Option<&StoredRevision> {
+        if owner.known_kind() == Some(Kind::ReplicaSet) { self.get(namespace, &owner.name) } else { None }
     }
 
     /// A Deployment's ReplicaSets, or another workload's ControllerRevisions.
     pub fn revisions<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a StoredRevision> + use<'a> {
         let Meta { namespace, name, .. } = &workload.meta;
-        let kind = if workload.kind == Kind::Deployment { Kind::ReplicaSet } else { Kind::ControllerRevision };
+        let kind = workload.shape().revision_kind.unwrap_or(Kind::ControllerRevision);
         // The controllers cut a long name short to make room for the hash.
         let prefix = match name.get(..220) {
             Some(start) => start.into(),
@@ -89,7 +110,7 @@ impl Catalog {
         };
         (self.starting_with(kind, namespace.clone(), prefix))
             .filter_map(StoredRevision::within)
-            .filter(move |revision| revision.owner.0 == workload.kind && revision.owner.1 == name)
+            .filter(move |revision| revision.owner.known_kind() == Some(workload.kind) && revision.owner.name == name)
     }
 
     fn record(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Cached> {

@@ -6,13 +6,14 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use super::Slot;
 use super::topology::Topology;
 use crate::model::Text;
 use crate::model::node::Node;
 use crate::model::selector::{NodeTerm, Operator, Requirement};
 use crate::model::taint::Taint;
 
+/// A node name's number, which stays the same while any node or pod has that name.
+pub(super) type Slot = u32;
 /// A node's place in name order, within one snapshot.
 pub type NodeId = usize;
 pub type NodeSet = fixedbitset::FixedBitSet;

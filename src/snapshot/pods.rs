@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet, Vector};
 
-use super::Slot;
+use super::nodes::Slot;
 use crate::model::pod::affinity::PodTerm;
 use crate::model::pod::footprint::{Footprint, HostPort};
-use crate::model::pod::{PodClass, PodId, State};
+use crate::model::pod::{Pod, PodClass, PodId, State};
 use crate::model::resources::Resources;
 use crate::model::selector::LabelSelector;
 
@@ -73,6 +73,8 @@ pub enum Scope<'a> {
 type Posting = (u32, u32, CohortId);
 /// In place of a label: every cohort. In place of a namespace: a term that reaches beyond its own.
 const ANY: u32 = 0;
+/// This many cohorts are enough to tell a selective label from a common one.
+const SAMPLE: usize = 48;
 /// Keys that no label has, for facts that are looked up like labels.
 const CLAIM: &str = " claim";
 const TERMINATING: &str = " terminating";
@@ -130,7 +132,12 @@ impl PodIndex {
         self.count
     }
 
-    /// Every cohort. A request must pay for them first.
+    /// How many pods have no node yet.
+    pub fn waiting(&self) -> usize {
+        self.count - self.bound_by_priority.values().sum::<usize>()
+    }
+
+    /// Every cohort. A request must count them as work first.
     pub fn cohorts(&self) -> impl Iterator<Item = &Cohort> {
         self.cohorts.iter().filter_map(Option::as_deref)
     }
@@ -150,8 +157,6 @@ impl PodIndex {
         scope: Scope<'_>,
         may_check: impl FnOnce(usize) -> bool,
     ) -> Vec<&Cohort> {
-        // Enough to tell a selective label from a common one.
-        const SAMPLE: usize = 48;
         let namespace = scope.hashed();
         let hits = |(key, values): &(&str, Vec<&str>), most: usize| -> Vec<CohortId> {
             values.iter().flat_map(|value| self.by_label.under(hashed(key, value), namespace)).take(most).collect()
@@ -215,10 +220,8 @@ impl PodIndex {
         self.nominated.iter().map(|(_, slot, class)| (*slot, class))
     }
 
-    pub(super) fn add_slot(&mut self, residents: Vec<Arc<PodClass>>) -> Slot {
-        let mut load = Load::default();
-        residents.into_iter().for_each(|class| load.add(class));
-        Arc::make_mut(&mut self.loads).push(Arc::new(load));
+    pub(super) fn add_slot(&mut self) -> Slot {
+        Arc::make_mut(&mut self.loads).push(Arc::default());
         self.loads.len() as Slot - 1
     }
 
@@ -267,6 +270,20 @@ impl PodIndex {
             }
             Some(slot) => Arc::make_mut(&mut self.nominated).push((member.id, slot, class)),
             None => {}
+        }
+    }
+
+    /// For a fork, which has no map from pods to cohorts.
+    pub(super) fn remove(&mut self, pod: &Pod) {
+        let home = Scope::Namespace(&pod.class.namespace).hashed();
+        let labels = pod.class.labels.iter().map(|(key, value)| hashed(key, value)).chain([ANY]);
+        let rarest = labels.min_by_key(|label| self.by_label.under(*label, home).take(SAMPLE).count()).unwrap_or(ANY);
+        let holds_it = |cohort: &Cohort| cohort.class == pod.class && cohort.members.iter().any(|one| one.id == pod.id);
+        let found = self.by_label.under(rarest, home).find(|id| self.cohort(*id).is_some_and(holds_it));
+        let Some(id) = found else { return };
+        self.leave(id, pod.id);
+        if self.cohort(id).is_some_and(|cohort| cohort.members.is_empty()) {
+            self.close(id);
         }
     }
 

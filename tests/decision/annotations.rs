@@ -1,7 +1,7 @@
 //! Reading namespace annotations and the configuration file.
 
-use berth::decision::review_namespace;
 use berth::policy::{Policy, Settings};
+use berth::scenario::namespace::review;
 
 use crate::stage::{Stage, web};
 
@@ -88,7 +88,7 @@ fn a_stored_problem_warns_or_denies_and_the_rest_still_applies() {
     let old = stage.namespace.clone();
     stage.annotate(&[("relax", "everything"), ("mode", "enforce")]);
     stage.review(&web(1, serde_json::json!({}))).denies("berth.dev/relax");
-    let denial = |old| stage.with_context(|context| review_namespace(&stage.namespace, old, context).0);
+    let denial = |old| stage.with_context(|context| review(&stage.namespace, old, context).denial);
     assert_eq!((denial(Some(&old)).is_some(), denial(None).is_some()), (false, true));
 }
 

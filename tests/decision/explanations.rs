@@ -21,7 +21,7 @@ fn too_few_resources_names_the_largest_request_that_fits() {
     stage.objects.extend(["t0", "t1", "t2", "t3"].map(tainted));
     let expected = "only 2 of 4 replicas fit. 0/6 nodes are available: 2 Insufficient memory, 4 node(s) had untolerated taint(s). \
         Request at most 2Gi of memory.";
-    assert_eq!(stage.review(&web(4, requesting(json!({"limits": {"memory": "3Gi"}})))).decision.warnings, [expected]);
+    assert_eq!(stage.review(&web(4, requesting(json!({"limits": {"memory": "3Gi"}})))).decision.warnings(), [expected]);
     stage.review(&web(1, requesting(json!({"requests": {"cpu": "5"}})))).warns("Request at most 4 of cpu.");
 }
 

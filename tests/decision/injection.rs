@@ -96,7 +96,7 @@ fn unknown_still_injects_but_neither_relaxes_nor_denies() {
         (answer.verdict(), answer.required_keys(), &answer.decision.denial),
         (Verdict::Unknown, vec![HOSTNAME], &None)
     );
-    assert!(!answer.warns("another scheduler").decision.warnings[0].contains('\u{1b}'));
+    assert!(!answer.warns("another scheduler").decision.warnings()[0].contains('\u{1b}'));
     assert_eq!(answer.pod_spec()["tolerations"][0]["key"], "spot");
 }
 
@@ -126,8 +126,8 @@ fn a_broad_term_is_paid_for_before_it_is_looked_up() {
     let workload =
         decoded(&web(1, apart(&[json!({"labelSelector": selector, "namespaceSelector": {}, "topologyKey": ZONE})])));
     let request = Request { workload: &workload, stored: None, origin: Origin::Manifest };
-    let verdict = |budget| {
-        stage.with_context(|context| decide(&request, &Context { budget, ..*context }).assessment.unwrap().verdict)
+    let verdict = |work_limit| {
+        stage.with_context(|context| decide(&request, &Context { work_limit, ..*context }).assessment.verdict())
     };
     assert_eq!((verdict(5_000), verdict(50_000)), (Verdict::Unknown, Verdict::Fits));
 }

@@ -16,7 +16,7 @@ fn only_the_blocking_term_bends_and_the_warning_says_why() {
     let expected = format!(
         "5 replicas, but only 3 zones can take one each: made pod anti-affinity on {ZONE} preferred. All 5 now fit."
     );
-    assert_eq!(answer.decision.warnings, [expected]);
+    assert_eq!(answer.decision.warnings(), [expected]);
 }
 
 #[test]
@@ -101,9 +101,9 @@ fn what_fits_once_a_pool_grows_is_neither_relaxed_nor_denied() {
     stage.settings = Settings::parse(pool).unwrap();
     let answer = stage.review(&web(4, apart(&[term(HOSTNAME)])));
     assert_eq!((answer.verdict(), answer.required_keys()), (Verdict::FitsWithNewNodes, vec![HOSTNAME]));
-    answer.warns("elastic pool batch");
+    answer.is_quiet();
     let large = json!({"containers": [{"name": "app", "resources": {"requests": {"cpu": 8}}}]});
-    stage.review(&web(1, large)).denies("4 Insufficient cpu");
+    stage.review(&web(1, large)).denies("Elastic pool batch has no node with enough cpu.");
     assert_eq!(stage.review(&web(5, apart(&[term(HOSTNAME)]))).decision.relaxed, [Relax::AntiAffinity]);
 }
 
@@ -111,7 +111,7 @@ fn what_fits_once_a_pool_grows_is_neither_relaxed_nor_denied() {
 fn max_unavailable_rises_by_the_least_and_never_past_a_disruption_budget() {
     let mut stage = Stage::new(3, &[("relax", "max-unavailable")]);
     let workload = web(3, apart(&[term(HOSTNAME)]));
-    assert_eq!(stage.store(&workload).is_quiet().decision.assessment.as_ref().unwrap().rollout, Rollout::Completes);
+    assert_eq!(stage.store(&workload).is_quiet().decision.rollout, Rollout::Completes);
     let update = new_image(workload.clone());
     let limit = |answer: &Answer| answer.object["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"].clone();
 
@@ -150,9 +150,9 @@ fn a_spread_that_would_cap_an_autoscaler_becomes_a_preference() {
     let answer = stage.review(&workload);
     assert!(answer.warns("All 10 now fit").pod_spec()["topologySpreadConstraints"].is_null());
     assert!(
-        answer.decision.warnings.iter().all(|warning| !warning.contains("spread")),
+        answer.decision.warnings().iter().all(|warning| !warning.contains("spread")),
         "{:?}",
-        answer.decision.warnings
+        answer.decision.warnings()
     );
 }
 

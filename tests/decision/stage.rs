@@ -1,6 +1,6 @@
 //! A cluster, a namespace and a stored workload, with just enough API server to apply a patch.
 
-use berth::decision::{Context, Decision, FULL_WORK_LIMIT, Origin, Request, decide, detail};
+use berth::decision::{Context, Decision, FULL_WORK_LIMIT, Origin, Request, decide};
 use berth::model::kind::Kind;
 use berth::model::namespace::Namespace;
 use berth::model::object::Object;
@@ -132,6 +132,7 @@ impl Stage {
             let kind = Kind::named(object["kind"].as_str().unwrap()).unwrap();
             builder.apply(Object::decode(kind, &object.to_string(), "shop", Version::default()).unwrap());
         }
+        builder.cover_kinds_held();
         let (cluster, policy) = (builder.freeze(), Policy::of(&self.namespace, &self.settings));
         let cluster = self.synced.then_some(&cluster);
         act(&Context {
@@ -139,7 +140,9 @@ impl Stage {
             policy: policy.as_ref(),
             cluster,
             settings: &self.settings,
-            budget: FULL_WORK_LIMIT,
+            work_limit: FULL_WORK_LIMIT,
+            with_diagnosis: true,
+            with_layout: true,
         })
     }
 
@@ -163,7 +166,7 @@ impl Stage {
             let decision = decide(&request, context);
             let mut object = object.clone();
             json_patch::patch(&mut object, &decision.patch).unwrap();
-            let layout = detail(&request, context, &decision).map(|detail| detail.layout).unwrap_or_default();
+            let layout = decision.layout.clone().unwrap_or_default();
             let placement =
                 layout.placement.iter().flat_map(|(node, count)| vec![node.to_string(); *count as usize]).collect();
             Answer { decision, unmarked: without_marks(&object), object, placement }
@@ -226,24 +229,24 @@ impl Answer {
     }
 
     pub fn verdict(&self) -> Verdict {
-        self.decision.assessment.as_ref().unwrap().verdict
+        self.decision.assessment.verdict()
     }
 
     #[track_caller]
     pub fn warns(&self, text: &str) -> &Answer {
-        let warnings = &self.decision.warnings;
+        let warnings = &self.decision.warnings();
         assert!(warnings.iter().any(|warning| warning.contains(text)), "no {text:?} in {warnings:#?}");
         self
     }
 
     #[track_caller]
     pub fn is_quiet(&self) -> &Answer {
-        assert_eq!((&self.decision.warnings, &self.decision.denial), (&Vec::new(), &None));
+        assert_eq!((self.decision.warnings(), self.decision.denial_text()), (Vec::new(), None));
         self
     }
 
     #[track_caller]
     pub fn denies(&self, text: &str) {
-        assert!(self.decision.denial.as_ref().is_some_and(|denial| denial.contains(text)), "{:#?}", self.decision);
+        assert!(self.decision.denial_text().is_some_and(|denial| denial.contains(text)), "{:#?}", self.decision);
     }
 }

@@ -149,7 +149,9 @@ fn every_other_field_survives_even_inside_a_moved_term() {
     let moved = changed["affinity"].take()["podAntiAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"].take();
     untouched["affinity"] = Value::Null;
     assert_eq!(changed, untouched);
-    assert_eq!(moved, json!([{"weight": 100, "podAffinityTerm": term}]));
+    let marked = term.with(json!({"matchLabelKeys": moved[0]["podAffinityTerm"]["matchLabelKeys"]}));
+    assert!(marked["matchLabelKeys"][0].as_str().unwrap().starts_with("berth"), "{moved}");
+    assert_eq!(moved, json!([{"weight": 100, "podAffinityTerm": marked}]));
 }
 
 /// <https://github.com/kubernetes/kubernetes/issues/59366>

@@ -2,11 +2,13 @@
 
 use std::io::{BufRead, BufReader};
 
+use berth::policy::Settings;
 use berth::simulate::{Evaluator, Obstacle, Replay, Verdict, WorkLimit};
 use berth::snapshot::Snapshot;
 use serde_json::Value;
 
-use crate::world::{assess, home, snapshot_of, workload};
+use crate::objects::{Edit, namespace};
+use crate::world::{assess, decide, home, snapshot_of, whole_snapshot_of, workload};
 
 fn cases(gzipped: &[u8]) -> Vec<(Value, Snapshot)> {
     let lines = BufReader::new(flate2::read::GzDecoder::new(gzipped)).lines();
@@ -27,9 +29,10 @@ fn feasible_sets_choices_and_reasons_equal_the_schedulers() {
     let cases = placements();
     assert_eq!(cases.len(), 518);
     for (case, cluster) in cases {
-        let (name, namespace, budget) = (&case["name"], home(&cluster), WorkLimit::new(u64::MAX));
-        let evaluator = Evaluator::new(&cluster, &[], &budget);
-        let mut replay = Replay::new(&workload(&case["workload"]), &namespace, &evaluator).unwrap();
+        let (name, home, budget) = (&case["name"], home(&cluster), WorkLimit::new(u64::MAX));
+        let settings = Settings::default();
+        let evaluator = Evaluator::new(&cluster, &settings, &budget);
+        let mut replay = Replay::new(&workload(&case["workload"]), evaluator.neighbours(&home)).unwrap();
         let id = |node: &Value| cluster.nodes.named(node.as_str().unwrap()).unwrap();
         for (at, step) in case["steps"].as_array().unwrap().iter().enumerate() {
             let mut recorded: Vec<_> = step["feasible"].as_array().unwrap().iter().map(id).collect();
@@ -58,7 +61,7 @@ fn verdicts_equal_the_recorded_outcomes() {
             assert_eq!(assessment.placed, placed, "{}", case["name"]);
         }
         let fits = case["message"].is_null();
-        assert!(assessment.depends_on_chance || (assessment.verdict == Verdict::Fits) == fits, "{}", case["name"]);
+        assert!(assessment.depends_on_chance() || (assessment.verdict() == Verdict::Fits) == fits, "{}", case["name"]);
     }
 }
 
@@ -69,12 +72,40 @@ fn rollouts_end_as_recorded() {
     for (case, cluster) in cases {
         let (assessment, _) = assess(&cluster, &case["workload"]);
         let name = &case["name"];
-        assert_eq!(case["completes"], assessment.verdict == Verdict::Fits, "{name}: {assessment:?}");
+        assert_eq!(case["completes"], assessment.verdict() == Verdict::Fits, "{name}: {assessment:?}");
         assert_eq!(
             (&case["newRunning"], &case["oldRunning"]),
             (&assessment.placed.into(), &assessment.old_running.into()),
             "{name}"
         );
-        assert!(assessment.waits_for_retry || case["waitsForRetry"] == false, "{name}: no warning of the wait");
+        assert!(assessment.waits_for_retry() || case["waitsForRetry"] == false, "{name}: no warning of the wait");
     }
+}
+
+/// Run it with `--nocapture` for the share of each verdict.
+#[test]
+fn no_verdict_on_an_autoscaled_cluster_is_wrong_and_few_are_unknown() {
+    let cases = cases(include_bytes!("../fixtures/conformance/autoscaled.jsonl.gz"));
+    assert_eq!(cases.len(), 206);
+    let relaxing = namespace("shop")
+        .annotation("berth.dev/relax", "spread,anti-affinity,pod-affinity,node-affinity,max-unavailable");
+    let (mut wrong, mut unknown) = (Vec::new(), Vec::new());
+    for (case, cluster) in &cases {
+        let (name, manifest, all_run) = (&case["name"], &case["workload"], case["allRun"] == true);
+        let decision = decide(cluster, &Settings::default(), manifest);
+        if decision.assessment.is_unknown() {
+            unknown.push(format!("{name}: {:?}", decision.warnings()));
+        } else if decision.assessment.fits() != all_run {
+            wrong.push(format!("{name}: {:?} {:?}", decision.assessment, decision.warnings()));
+        }
+        let objects =
+            [case["cluster"]["items"].as_array().unwrap().as_slice(), std::slice::from_ref(&relaxing)].concat();
+        let decision = decide(&whole_snapshot_of(&objects, "1.34.3"), &Settings::default(), manifest);
+        if all_run && !decision.relaxed.is_empty() {
+            wrong.push(format!("{name} ran as it was: {:?}", decision.warnings()));
+        }
+    }
+    println!("{} of {} are unknown: {unknown:#?}", unknown.len(), cases.len());
+    assert!(wrong.is_empty(), "{wrong:#?}");
+    assert!(unknown.len() * 5 <= cases.len());
 }

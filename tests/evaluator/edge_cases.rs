@@ -8,11 +8,10 @@ mod preemption;
 mod resources;
 mod volumes;
 
-use berth::simulate::{Obstacle, Verdict};
+use berth::simulate::{Fit, Obstacle, Verdict};
 use serde_json::Value;
 
-use crate::objects::priority_class;
-use crate::world::{assess, snapshot_of};
+use crate::world::{assess, snapshot_of, whole_snapshot_of};
 
 const OLD: &str = "1.33.4";
 const NEW: &str = "1.34.3";
@@ -24,18 +23,16 @@ const REPELLED: &str = "1 node(s) didn't satisfy existing pods anti-affinity rul
 
 /// The verdict in a few words, or how many replicas run and what stops the next.
 fn outcome(version: &str, cluster: &[Value], workload: &Value) -> String {
-    // Without this class, a snapshot is taken to have left kinds out.
-    let whole = [cluster, &[priority_class("system-node-critical", 2_000_001_000)]].concat();
-    let (assessment, obstacle) = assess(&snapshot_of(&whole, version), workload);
-    let cause = match (obstacle, assessment.verdict) {
-        (None, Verdict::Unknown) => return format!("unknown: {}", assessment.unknown.unwrap()),
+    let (assessment, obstacle) = assess(&whole_snapshot_of(cluster, version), workload);
+    let cause = match (obstacle, assessment.verdict()) {
+        (None, _) if let Fit::Unknown(why) = &assessment.fit => return format!("unknown: {why}"),
         (None, Verdict::FitsWithPreemption) => return format!("evicts {}", assessment.evictions),
         (None, verdict) => return verdict.name().into(),
         (Some(Obstacle::Nodes(refusals)), _) => {
             refusals.to_string().split_once(": ").unwrap().1.trim_end_matches('.').into()
         }
         (Some(Obstacle::Refused(text)), _) => format!("refused: {text}"),
-        (Some(Obstacle::Rejected(text)), _) => text,
+        (Some(Obstacle::Rejected(text)), _) => text.to_string(),
         (Some(Obstacle::Behind(pod)), _) => return format!("behind {pod}"),
         (Some(Obstacle::Frozen(count)), _) => return format!("frozen at {count}"),
     };

@@ -2,16 +2,17 @@
 
 mod cache;
 
-use berth::decision::{self, Context, Decision, FULL_WORK_LIMIT, Origin, Request};
+use berth::decision::Decision;
 use berth::model::kind::Kind;
-use berth::policy::{Policy, Settings};
+use berth::policy::Settings;
+use berth::scenario::what_if::{MoreNodes, with_nodes};
 use berth::simulate::eligible_nodes;
 use berth::snapshot::Snapshot;
 use serde_json::{Value, json};
 
 use crate::draw::{Draw, classes};
 use crate::objects::*;
-use crate::world::{assess, home, kind_of, snapshot_of, workload};
+use crate::world::{self, assess, kind_of, snapshot_of, workload};
 
 const SEEDS: u64 = 300;
 
@@ -29,16 +30,7 @@ fn admitted(draw: &mut Draw, name: &str, nodes: usize) -> Value {
 }
 
 fn decide(cluster: &Snapshot, manifest: &Value) -> Decision {
-    let (namespace, settings) = (home(cluster), Settings::default());
-    let policy = Policy::of(&namespace, &settings);
-    let context = Context {
-        namespace: &namespace,
-        policy: policy.as_ref(),
-        cluster: Some(cluster),
-        settings: &settings,
-        budget: FULL_WORK_LIMIT,
-    };
-    decision::decide(&Request { workload: &workload(manifest), stored: None, origin: Origin::Manifest }, &context)
+    world::decide(cluster, &Settings::default(), manifest)
 }
 
 fn patched(manifest: &Value, decision: &Decision) -> Value {
@@ -80,10 +72,10 @@ fn relaxing_runs_more_replicas_or_changes_nothing() {
             let decision = decide(&cluster, &manifest);
             (assess(&cluster, &patched(&manifest, &decision)).0, decision)
         });
-        assert_eq!(with.placed, decision.assessment.unwrap().placed, "seed {seed}: the patch is not what was judged");
-        let bends_a_rule = decision.relaxed.iter().any(|relax| *relax != berth::policy::Relax::MaxUnavailable);
-        assert!(with.placed >= without.placed + u64::from(bends_a_rule), "seed {seed}: {with:?} {without:?}");
-        relaxed += u64::from(bends_a_rule);
+        assert_eq!(with.placed, decision.assessment.placed, "seed {seed}: the patch is not what was judged");
+        let relaxes_a_rule = decision.relaxed.iter().any(|relax| *relax != berth::policy::Relax::MaxUnavailable);
+        assert!(with.placed >= without.placed + u64::from(relaxes_a_rule), "seed {seed}: {with:?} {without:?}");
+        relaxed += u64::from(relaxes_a_rule);
     }
     assert!(relaxed > SEEDS / 10, "only {relaxed} were relaxed");
 }
@@ -119,5 +111,98 @@ fn the_order_of_nodes_and_pods_changes_nothing() {
         let first = assess(&snapshot_of(&objects, "1.34"), &manifest);
         draw.0.shuffle(&mut objects);
         assert_eq!(assess(&snapshot_of(&objects, "1.34"), &manifest), first, "seed {seed}");
+    }
+}
+
+/// Chance aside, since a seeded choice falls on another node once the nodes are in another order.
+fn ending(decision: &Decision) -> Option<(bool, u64)> {
+    let assessment = &decision.assessment;
+    let is_certain = !assessment.may_vary && !assessment.depends_on_chance() && !assessment.is_unknown();
+    is_certain.then_some((assessment.fits(), assessment.placed))
+}
+
+fn with_pool(max_nodes: usize) -> Settings {
+    Settings::parse(&json!({"elasticPools": [{"name": "p", "selector": "pool=p", "maxNodes": max_nodes}]}).to_string())
+        .unwrap()
+}
+
+#[test]
+fn a_grown_pool_equals_the_same_nodes_added_by_hand() {
+    let mut grown = 0;
+    for seed in 0..SEEDS {
+        let mut draw = Draw::new(seed);
+        let (mut objects, manifest) = (cluster(&mut draw), draw.workload());
+        objects.push(draw.node("member").label("pool", "p").spec(json!({"unschedulable": false})));
+        let agent = renamed(daemon_set(), "db")
+            .cpu("100m")
+            .pod(json!({"nodeSelector": {"pool": "p"}, "tolerations": [{"operator": "Exists"}]}));
+        objects.extend(running(&agent, &["member"]));
+        let cluster = snapshot_of(&objects, "1.34");
+        let by_pool = world::decide(&cluster, &with_pool(4), &manifest);
+        let Some(layout) = by_pool.layout.as_ref().filter(|layout| !layout.changes.nodes_added.is_empty()) else {
+            continue;
+        };
+        let more = MoreNodes { like: cluster.nodes.named("member").unwrap(), count: layout.changes.nodes_added.len() };
+        let by_hand = decide(&with_nodes(&cluster, &[more], &cluster.nodes.none()).0, &manifest);
+        if let (Some(by_pool), Some(by_hand)) = (ending(&by_pool), ending(&by_hand)) {
+            assert_eq!(by_pool, by_hand, "seed {seed}");
+            grown += 1;
+        }
+    }
+    assert!(grown > SEEDS / 20, "only {grown} pools grew");
+}
+
+#[test]
+fn renaming_nodes_changes_no_verdict() {
+    let mut compared = 0;
+    for seed in 0..SEEDS {
+        let mut draw = Draw::new(seed);
+        let (mut objects, manifest) = (cluster(&mut draw), draw.workload());
+        for object in objects.iter_mut().filter(|object| object["kind"] == "Node").step_by(2) {
+            *object = object.clone().label("pool", "p");
+        }
+        // The new names sort the other way round.
+        let renamed = |value: Value| -> Value {
+            let text = (0..8)
+                .fold(value.to_string(), |text, at| text.replace(&format!("\"n{at}\""), &format!("\"m{}\"", 9 - at)));
+            serde_json::from_str(&text).unwrap()
+        };
+        let decide = |objects: Value, manifest: Value| {
+            ending(&world::decide(&snapshot_of(objects.as_array().unwrap(), "1.34"), &with_pool(6), &manifest))
+        };
+        let after = decide(renamed(json!(objects)), renamed(manifest.clone()));
+        if let (Some(before), Some(after)) = (decide(json!(objects), manifest), after) {
+            assert_eq!(before, after, "seed {seed}");
+            compared += 1;
+        }
+    }
+    assert!(compared > SEEDS / 2, "only {compared} were certain");
+}
+
+#[test]
+fn a_report_agrees_with_its_decision() {
+    for seed in 0..SEEDS {
+        let mut draw = Draw::new(seed);
+        let (mut objects, manifest) = (cluster(&mut draw), draw.workload());
+        objects.extend([draw.policy(), draw.node("member").label("pool", "p")]);
+        if seed % 2 == 0 {
+            objects.extend(predecessor(&mut draw, &manifest));
+        }
+        let decision = world::decide(&snapshot_of(&objects, "1.34"), &with_pool(draw.0.usize(1..4)), &manifest);
+        let Decision { assessment, layout, obstacle, .. } = &decision;
+        assert_eq!(layout.is_none(), assessment.is_unknown(), "seed {seed}");
+        assert_eq!(obstacle.is_some(), assessment.does_not_fit(), "seed {seed}");
+        assert_eq!(decision.codes().contains(&"does-not-fit"), assessment.does_not_fit(), "seed {seed}");
+        if let Some(layout) = layout {
+            let drawn: u64 = layout.placement.values().sum();
+            assert!(
+                (assessment.placed..=assessment.placed + assessment.old_running).contains(&drawn),
+                "seed {seed}: {decision:#?}"
+            );
+            assert!(
+                !assessment.fits() || layout.changes.nodes_added.is_empty() == assessment.new_nodes().is_empty(),
+                "seed {seed}"
+            );
+        }
     }
 }

@@ -1,12 +1,15 @@
 //! Builds snapshots and workloads from JSON.
 
+use berth::decision::Decision;
 use berth::model::kind::Kind;
 use berth::model::namespace::Namespace;
 use berth::model::object::Object;
 use berth::model::version::Version;
 use berth::model::workload::Workload;
+use berth::policy::Settings;
+use berth::scenario::sequence;
 use berth::simulate::{Assessment, Evaluator, LiveWorkload, Obstacle, Proposal, Revision, WorkLimit};
-use berth::snapshot::{Builder, Snapshot};
+use berth::snapshot::{Builder, Coverage, Snapshot};
 use serde_json::Value;
 
 pub fn kind_of(object: &Value) -> Kind {
@@ -20,7 +23,20 @@ pub fn object(value: &Value, version: Version) -> Object {
 pub fn snapshot_of(objects: &[Value], version: &str) -> Snapshot {
     let mut builder = Builder::new(version.parse().unwrap());
     objects.iter().for_each(|value| builder.apply(object(value, builder.version())));
+    builder.cover_kinds_held();
     builder.freeze()
+}
+
+/// It has every object that the cluster has, as the webhook's cache does.
+pub fn whole_snapshot_of(objects: &[Value], version: &str) -> Snapshot {
+    let mut cluster = snapshot_of(objects, version);
+    Kind::ALL.iter().for_each(|kind| cluster.catalog.set_coverage(*kind, Coverage::Complete));
+    cluster
+}
+
+/// What `berth check` decides for one manifest.
+pub fn decide(cluster: &Snapshot, settings: &Settings, manifest: &Value) -> Decision {
+    sequence::apply(&[&workload(manifest)], cluster, settings).unwrap().remove(0).decision
 }
 
 pub fn workload(manifest: &Value) -> Workload {
@@ -38,18 +54,23 @@ pub fn assess(cluster: &Snapshot, manifest: &Value) -> (Assessment, Option<Obsta
     assess_within(berth::decision::FULL_WORK_LIMIT, cluster, manifest)
 }
 
-pub fn assess_within(budget: u64, cluster: &Snapshot, manifest: &Value) -> (Assessment, Option<Obstacle>) {
-    let (workload, namespace, budget) = (workload(manifest), home(cluster), WorkLimit::new(budget));
+pub fn assess_within(work: u64, cluster: &Snapshot, manifest: &Value) -> (Assessment, Option<Obstacle>) {
+    let (workload, namespace, work) = (workload(manifest), home(cluster), WorkLimit::new(work));
     let stored = cluster.catalog.workload(workload.kind, "shop", workload.name()).map(|stored| stored.open().unwrap());
-    let subject =
-        LiveWorkload { workload: &workload, namespace: &namespace, stored: stored.as_ref(), starts_afresh: false };
+    let live = LiveWorkload {
+        workload: &workload,
+        namespace: &namespace,
+        stored: stored.as_ref(),
+        starts_without_pods: false,
+    };
     let proposal = Proposal {
         spec: workload.pod.clone().into(),
         strategy: workload.strategy().clone(),
         replicas: workload.replicas(),
-        revision: Revision::of(&subject, &workload.rules, cluster),
+        revision: Revision::of(&live, &workload.rules, cluster),
     };
-    let evaluator = Evaluator::new(cluster, &[], &budget);
-    let mut outcome = evaluator.assess(subject, &proposal);
+    let settings = Settings::default();
+    let evaluator = Evaluator::new(cluster, &settings, &work);
+    let mut outcome = evaluator.assess(live, proposal);
     (outcome.assessment.clone(), outcome.obstacle())
 }

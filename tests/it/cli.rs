@@ -8,7 +8,6 @@ mod escapes;
 mod large;
 mod one_model;
 mod reference;
-mod sequence;
 
 use std::io::Write;
 use std::path::Path;

@@ -1,23 +1,23 @@
 //! `berth audit`: how the workloads that already run stand.
 
-mod displaced;
 mod report;
 
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 
+use crate::cli::exit::Exit;
 use crate::cli::judging;
-use crate::cli::source::{self, Scope, Source};
-use crate::cli::{Outcome, parallel, render, terminal, what_if};
-use crate::decision::{self, Detail, Origin, Request};
+use crate::cli::source::{self, NamespaceArgs, Source};
+use crate::cli::{parallel, terminal, what_if};
+use crate::decision::Context;
 use crate::model::kind::Kind;
-use crate::model::workload::Workload;
+use crate::model::object::Key;
 use crate::model::workload::stored::StoredWorkload;
 use crate::policy::NamespacePolicy;
-use crate::policy::Settings;
-use crate::snapshot::Snapshot;
-use crate::text::quoted;
+use crate::scenario::audit::audit;
+use crate::scenario::displaced::{Rescheduled, reschedule};
+use crate::text::{counted, quoted};
 use report::Audited;
 
 pub const EXAMPLES: &str = "\
@@ -35,7 +35,7 @@ pub struct Args {
     wanted: Option<Wanted>,
 
     #[command(flatten)]
-    scope: Scope,
+    scope: NamespaceArgs,
 
     /// What to print
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
@@ -72,11 +72,11 @@ impl Wanted {
         let Some((typed, name)) = text.split_once('/') else { return Ok(Wanted { kind: None, name: text.into() }) };
         // kubectl's spellings: deploy, deployments, deployment.apps.
         let word = typed.split('.').next().unwrap_or_default().to_ascii_lowercase();
-        let mut kinds = Kind::WORKLOADS.iter().zip(["deploy", "sts", "ds", "job", "cj"]);
-        match kinds
-            .find(|(kind, short)| word == *short || word == kind.plural() || word.eq_ignore_ascii_case(kind.name()))
-        {
-            Some((kind, _)) => Ok(Wanted { kind: Some(*kind), name: name.into() }),
+        let is_meant = |kind: &Kind| {
+            word == kind.shape().short_name || word == kind.plural() || word.eq_ignore_ascii_case(kind.name())
+        };
+        match Kind::workloads().find(is_meant) {
+            Some(kind) => Ok(Wanted { kind: Some(kind), name: name.into() }),
             None => Err(format!("{} is not deployment, statefulset, daemonset, job or cronjob", quoted(typed))),
         }
     }
@@ -93,12 +93,12 @@ impl Wanted {
     }
 }
 
-pub fn run(args: &Args) -> Result<Outcome> {
+pub fn run(args: &Args) -> Result<Exit> {
     let settings = args.judging.settings()?;
     let source = Source::open(&args.source, &settings)?;
     let namespace = args.scope.namespace(&source);
     // The pods that lose their node compete for room across namespaces.
-    let needed = namespace.clone().filter(|_| !args.what_if.removes_nodes()).map(|name| BTreeSet::from([name]));
+    let needed = if args.what_if.removes_nodes() { None } else { namespace.clone().map(|name| BTreeSet::from([name])) };
     // The process ends with the report, and taking a large cluster apart is slow.
     let builder = Box::leak(Box::new(source.load(needed.as_ref())?));
     let before = builder.freeze();
@@ -106,9 +106,17 @@ pub fn run(args: &Args) -> Result<Outcome> {
     if args.source.snapshot.is_some() && before.catalog.workloads(None).next().is_none() {
         bail!("this snapshot has no workloads to audit; `berth snapshot` saves them");
     }
-    let displaced = args.what_if.apply(builder, &settings)?;
-    let moved = displaced::find_room(displaced, builder, &settings)?;
-    let cluster = builder.freeze();
+    let (changed, displaced) = args.what_if.apply(before, &settings)?;
+    let Rescheduled { cluster, lost, ownerless, new_nodes } = reschedule(displaced, changed, &settings)?;
+    if ownerless > 0 {
+        terminal::note(&format!(
+            "not replaced, for lack of a workload that Berth knows: {}",
+            counted(ownerless, "pod")
+        ));
+    }
+    if new_nodes > 0 {
+        terminal::note(&format!("autoscalers are taken to add {}", counted(new_nodes, "node")));
+    }
 
     let mut chosen: Vec<&StoredWorkload> = cluster.catalog.workloads(namespace.as_deref()).collect();
     let place = namespace.as_ref().map_or("any namespace".into(), |name| format!("namespace {name}"));
@@ -120,29 +128,17 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let audit_one = |stored: &StoredWorkload| {
         let workload = stored.open()?;
         let home = NamespacePolicy::named(&workload.meta.namespace, &cluster, &settings);
-        let audit = decision::audit(&workload, &decision::Context::new(&home, &cluster, &settings));
-        let displaced = moved.get(&render::title(&workload)).copied().unwrap_or(0);
+        let audit = audit(&workload, &Context::new(&home, Some(&cluster), &settings));
+        let displaced = lost.get(&Key::of(&workload)).copied().unwrap_or(0);
         anyhow::Ok(Audited::new(&workload, audit, displaced))
     };
     let mut all = Vec::with_capacity(chosen.len());
     parallel::map_in_order(chosen.into_iter(), audit_one, |audited| audited.map(|audited| all.push(audited)))?;
 
-    let outcome = Outcome::trouble_if(all.iter().any(Audited::is_trouble));
+    let exit = Exit::trouble_if(all.iter().any(Audited::is_trouble));
     match args.output {
         Format::Json => report::print_json(&all)?,
         Format::Text => report::text(all, args.wanted.is_some(), args.verbose, &cluster, &settings).print()?,
     }
-    Ok(outcome)
-}
-
-/// Where a running workload's replicas are, and where the missing ones would go.
-fn detail(workload: &Workload, cluster: &Snapshot, settings: &Settings) -> Option<Detail> {
-    let home = NamespacePolicy::named(&workload.meta.namespace, cluster, settings);
-    let request = Request { workload, stored: Some(workload), origin: Origin::Running };
-    let as_it_is = decision::Decision {
-        rules: workload.rules.clone(),
-        strategy: workload.strategy().clone(),
-        ..Default::default()
-    };
-    decision::detail(&request, &decision::Context::new(&home, cluster, settings), &as_it_is)
+    Ok(exit)
 }

@@ -9,7 +9,7 @@ use rustls::pki_types::ServerName;
 use tempfile::NamedTempFile;
 use time::OffsetDateTime;
 
-use crate::cli::Outcome;
+use crate::cli::exit::Exit;
 use crate::cli::terminal::{PLAIN, Page, paint};
 use crate::tls::generate::{LIFETIME, ServingIdentity};
 
@@ -43,7 +43,7 @@ fn host(text: &str) -> Result<String, &'static str> {
     name.map(|_| text.into()).map_err(|_| "give one DNS name or IP address, without a scheme or a port")
 }
 
-pub fn run(args: &Args) -> Result<Outcome> {
+pub fn run(args: &Args) -> Result<Exit> {
     let taken = [CA, CERTIFICATE, KEY].map(|name| args.out.join(name)).into_iter().find(|path| path.exists());
     if !args.force
         && let Some(path) = taken
@@ -57,7 +57,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     page.hanging("", &paint(PLAIN, &format!("Wrote {CA}, {CERTIFICATE} and {KEY} to {folder}.")));
     page.hanging("", &paint(PLAIN, &format!("Valid for {days} days, for {hosts}.")));
     page.print()?;
-    Ok(Outcome::Fine)
+    Ok(Exit::Fine)
 }
 
 /// Each file starts private and is renamed into place, so the key is never readable by others.

@@ -1,19 +1,25 @@
 //! `berth check`: the webhook's decision for manifests.
 
-mod rehearsal;
 mod report;
-mod scene;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
+use crate::cli::exit::Exit;
+use crate::cli::manifests::Manifest;
 use crate::cli::source::{self, Source};
-use crate::cli::{Outcome, input, judging, manifests, what_if};
+use crate::cli::{input, judging, manifests, render, terminal, what_if};
 use crate::model::Text;
 use crate::model::kind::Kind;
-use rehearsal::Rehearsal;
+use crate::model::namespace::Namespace;
+use crate::model::object::Object;
+use crate::policy::Settings;
+use crate::scenario::what_if::with_namespace;
+use crate::scenario::{apply, sequence};
+use crate::snapshot::Snapshot;
+use report::Checked;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -63,7 +69,7 @@ enum Format {
     Diff,
 }
 
-pub fn run(args: &Args) -> Result<Outcome> {
+pub fn run(args: &Args) -> Result<Exit> {
     if args.files.iter().chain(&args.source.snapshot).filter(|path| input::is_dash(path)).count() > 1 {
         bail!("standard input can be read only once");
     }
@@ -86,19 +92,47 @@ pub fn run(args: &Args) -> Result<Outcome> {
         reviewed.filter_map(|manifest| source::namespace_name(manifest.object["metadata"]["name"].as_str()?).ok());
     let listed = names.chain(namespaces.clone()).collect();
 
-    let mut rehearsal = Rehearsal { builder: source.load(Some(&listed))?, settings: &settings };
-    let reviews = rehearsal.set_the_scene(&manifests, &fallback, &namespaces)?;
-    args.what_if.apply(&mut rehearsal.builder, &settings)?;
-    let report = report::Report { namespaces: reviews, workloads: rehearsal.judge_all(&manifests)? };
-    let nodes = rehearsal.builder.freeze().nodes;
-    // The process is about to end, and taking a large cluster apart is slow.
-    std::mem::forget(rehearsal);
+    // The process ends with the report, and taking a large cluster apart is slow.
+    let loaded = Box::leak(Box::new(source.load(Some(&listed))?)).freeze();
+    let mut objects = Vec::new();
+    for Manifest { kind, object, .. } in manifests.iter().filter(|manifest| manifest.workload.is_none()) {
+        if let Some(kind) = kind {
+            objects.push((Object::decode(*kind, &object.to_string(), &fallback, loaded.version)?, object));
+        }
+    }
+    let (mut cluster, reviews) = apply::apply(objects, &loaded, &settings);
+    for name in &namespaces {
+        if cluster.catalog.get::<Namespace>("", name).is_none() {
+            terminal::note(&format!("there is no namespace {name} yet, so it is taken to have no annotations"));
+            cluster = with_namespace(&cluster, Namespace::named(name));
+        }
+    }
+    let (cluster, _) = args.what_if.apply(cluster, &settings)?;
+    let report = report::Report { namespaces: reviews, workloads: check_all(&manifests, &cluster, &settings)? };
 
     match args.output {
-        Format::Text => report.text(&nodes, args.verbose).print()?,
+        Format::Text => report.text(&cluster.nodes, args.verbose).print()?,
         Format::Json => report.print_json()?,
         Format::Yaml => report.print_yaml(&manifests)?,
         Format::Diff => report.print_diff(&manifests)?,
     }
-    Ok(Outcome::trouble_if(report.has_trouble()))
+    Ok(Exit::trouble_if(report.has_trouble()))
+}
+
+fn check_all(manifests: &[Manifest], cluster: &Snapshot, settings: &Settings) -> Result<Vec<Checked>> {
+    let numbered = manifests.iter().enumerate().filter_map(|(at, manifest)| Some((at, manifest.workload.as_ref()?)));
+    let (positions, workloads): (Vec<usize>, Vec<_>) = numbered.unzip();
+    let mut all = Vec::new();
+    for (position, turn) in positions.into_iter().zip(sequence::apply(&workloads, cluster, settings)?) {
+        if !turn.is_update && turn.decision.assessment.is_rollout {
+            let (title, kind) = (render::title(&turn.workload), turn.workload.kind);
+            terminal::note(&format!(
+                "the cluster has the pods of {title} but not the {kind} itself, so its template is taken to be new"
+            ));
+        }
+        let mut mutated = manifests[position].object.clone();
+        json_patch::patch(&mut mutated, &turn.decision.patch)?;
+        all.push(Checked { position, turn, mutated });
+    }
+    Ok(all)
 }

@@ -12,11 +12,12 @@ use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
+use crate::cli::exit::Exit;
 use crate::cli::input::Input;
+use crate::cli::render;
 use crate::cli::source::Source;
 use crate::cli::terminal::{BOLD, DIM, GOOD, Page, paint};
-use crate::cli::{Outcome, render};
-use crate::decision::{self, Decision, Origin, Request};
+use crate::decision::{self, Origin, Request};
 use crate::json::Invalid;
 use crate::model::kind::Kind;
 use crate::model::workload::Workload;
@@ -32,14 +33,15 @@ const CLUSTER: &str = include_str!("demo/cluster.yaml");
 /// Each workload's `scene` annotation says what it shows.
 const WORKLOADS: &str = include_str!("demo/workloads.yaml");
 
-pub fn run() -> Result<Outcome> {
-    let source = Source::of_file(Input::new(Path::new("cluster.yaml"), CLUSTER.as_bytes()), None, &Settings::default())?;
+pub fn run() -> Result<Exit> {
+    let source =
+        Source::of_file(Input::new(Path::new("cluster.yaml"), CLUSTER.as_bytes()), None, &Settings::default())?;
     let cluster = source.load(None)?.freeze();
     let stored = objects("cluster.yaml", CLUSTER)?;
     let scenes = objects("workloads.yaml", WORKLOADS)?;
     let page = Runtime::new()?.block_on(play(&cluster, &scenes, &stored))?;
     page.print()?;
-    Ok(Outcome::Fine)
+    Ok(Exit::Fine)
 }
 
 fn objects(name: &str, text: &'static str) -> Result<Vec<Value>> {
@@ -122,21 +124,18 @@ fn show(page: &mut Page, object: &Value, old: Option<&Value>, answer: &WebhookRe
     render::fact(page, style.bold(), word, &format!("{}, with {patch}", render::title(&workload)));
 
     // The webhook's reply does not describe the changes or name the nodes, so the decision is made again here.
-    let given = decode(object)?;
-    let context = decision::Context::new(&policy, cluster, &settings);
-    let request =
-        Request { workload: &given, stored: stored.as_ref(), origin: Origin::Admission { field_manager: "" } };
-    let decision = Decision { rules: workload.rules.clone(), ..decision::decide(&request, &context) };
+    let context = decision::Context { with_layout: true, ..decision::Context::new(&policy, Some(cluster), &settings) };
+    let origin = Origin::Admission { field_manager: "" };
+    let decision = decision::decide(&Request { workload: &decode(object)?, stored: stored.as_ref(), origin }, &context);
     if !answer.patch.is_empty() {
-        for change in &decision.changes {
-            render::fact(page, GOOD, "changed", change);
-        }
+        decision.changes().iter().for_each(|change| render::fact(page, GOOD, "changed", change));
     }
+    render::new_nodes(page, &decision.assessment);
     render::messages(page, answer.denial.as_deref(), &answer.warnings);
-    if answer.denial.is_none()
-        && let Some(detail) = decision::detail(&request, &context, &decision)
+    if let Some(layout) = &decision.layout
+        && answer.denial.is_none()
     {
-        render::picture::draw(page, &detail.layout, &detail.assessment, &cluster.nodes, false);
+        render::picture::draw(page, layout, &decision.assessment, &cluster.nodes, false);
     }
     Ok(())
 }

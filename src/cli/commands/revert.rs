@@ -9,10 +9,11 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+use crate::cli::exit::Exit;
 use crate::cli::judging;
-use crate::cli::source::{Connection, Scope, Source};
+use crate::cli::render;
+use crate::cli::source::{Connection, NamespaceArgs, Source};
 use crate::cli::terminal::{self, BAD, DIM, DOUBTFUL, GOOD, PLAIN, Page, paint};
-use crate::cli::{Outcome, render};
 use crate::decision::{self, Decision, Origin, Request};
 use crate::json;
 use crate::model::Text;
@@ -23,6 +24,7 @@ use crate::model::object::Object;
 use crate::model::workload::Workload;
 use crate::policy::NamespacePolicy;
 use crate::policy::{MODE, Mode, Policy, Settings};
+use crate::scenario::repair;
 use crate::simulate::Rollout;
 use crate::snapshot::{Builder, Snapshot};
 use crate::text::counted;
@@ -38,7 +40,7 @@ const FIELD_MANAGER: &str = "berth-revert";
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    scope: Scope,
+    scope: NamespaceArgs,
 
     /// Set the workloads' namespaces to berth.dev/mode=off, and restart them without Berth's changes
     #[arg(long)]
@@ -65,7 +67,7 @@ struct Plan {
     reverted: Value,
 }
 
-pub fn run(args: &Args) -> Result<Outcome> {
+pub fn run(args: &Args) -> Result<Exit> {
     let settings = args.judging.settings()?;
     let live = args.connection.open()?;
     let source = Source::of_live(live.clone(), None, &settings)?;
@@ -107,7 +109,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let is_left = |plan: &Plan| !plan.is_possible() && plan.workload.kind != Kind::Job || plan.doubt().is_some();
     let changes_remain = spared > 0 || !forbidden.is_empty() || plans.iter().any(is_left);
     if !args.yes {
-        return Ok(Outcome::trouble_if(changes_remain));
+        return Ok(Exit::trouble_if(changes_remain));
     }
 
     let namespaces: BTreeSet<&str> = plans.iter().map(|plan| plan.workload.meta.namespace.as_str()).collect();
@@ -127,7 +129,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         }
     }
     anyhow::ensure!(failed == 0, "{} could not be reverted; it is safe to run this again", counted(failed, "workload"));
-    Ok(Outcome::trouble_if(changes_remain))
+    Ok(Exit::trouble_if(changes_remain))
 }
 
 fn say(text: &str) -> Result<()> {
@@ -151,13 +153,17 @@ fn read(source: Source, namespaces: Option<&BTreeSet<Text>>) -> Result<Found> {
         let whole = (kind.is_workload() && text.contains("berth")).then(|| (kind, text.to_string()));
         Ok((Object::decode(kind, text, "", version)?, whole))
     };
-    let mut forbidden = source.read(namespaces, decode, |(object, whole)| {
-        marked.extend(whole.filter(|_| object.record.is_some()));
+    let coverage = source.read(namespaces, decode, |(object, whole)| {
+        if object.record.is_some() {
+            marked.extend(whole);
+        }
         builder.apply(object);
         Ok(())
     })?;
-    forbidden.retain(|kind| kind.is_workload());
-    Ok(Found { cluster: builder.freeze(), marked, forbidden })
+    coverage.into_iter().for_each(|(kind, coverage)| builder.set_coverage(kind, coverage));
+    let cluster = builder.freeze();
+    let forbidden = Kind::workloads().filter(|kind| cluster.catalog.is_unreadable(*kind)).collect();
+    Ok(Found { cluster, marked, forbidden })
 }
 
 fn carries_changes(workload: &Workload) -> bool {
@@ -172,9 +178,9 @@ impl Plan {
             return Ok(None);
         }
         // With the stamp of a restart in this very second, the template would count as the same one.
-        let mut stamp = decision::repair::stamp(now);
+        let mut stamp = repair::stamp(now);
         if workload.restarted_at() == Some(&stamp) {
-            stamp = decision::repair::stamp(now + SignedDuration::from_secs(1));
+            stamp = repair::stamp(now + SignedDuration::from_secs(1));
         }
         let stamp = stamp.as_str();
         let home = NamespacePolicy {
@@ -183,7 +189,7 @@ impl Plan {
         };
         let origin = Origin::Admission { field_manager: FIELD_MANAGER };
         let request = Request { workload: &workload.restarted(stamp), stored: Some(&workload), origin };
-        let decision = decision::decide(&request, &decision::Context::new(&home, cluster, settings));
+        let decision = decision::decide(&request, &decision::Context::new(&home, Some(cluster), settings));
 
         let stored: Value = serde_json::from_str(text)?;
         let mut restarted = stored.clone();
@@ -216,8 +222,7 @@ impl Plan {
     }
 
     fn rollout(&self) -> Rollout {
-        let assessment = self.decision.assessment.as_ref().filter(|_| !self.workload.kind.is_batch());
-        assessment.map_or(Rollout::Completes, |assessment| assessment.rollout)
+        if self.workload.kind.is_batch() { Rollout::Completes } else { self.decision.rollout }
     }
 
     fn describe(&self, page: &mut Page) {
@@ -238,9 +243,8 @@ impl Plan {
             Rollout::Stalls => (BAD, "stalls"),
             Rollout::Unknown => (DOUBTFUL, "unknown"),
         };
-        let tally = self.decision.assessment.as_ref().map(|assessment| render::tally(workload.kind, assessment));
-        render::headline(page, verdict, &title, &tally.unwrap_or_default());
-        let warnings: Vec<String> = self.doubt().into_iter().chain(self.decision.warnings.iter().cloned()).collect();
+        render::headline(page, verdict, &title, &render::tally(workload.kind, &self.decision.assessment));
+        let warnings: Vec<String> = self.doubt().into_iter().chain(self.decision.warnings()).collect();
         render::messages(page, None, &warnings);
     }
 }

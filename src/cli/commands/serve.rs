@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tokio::runtime::Runtime;
 
-use crate::cli::Outcome;
+use crate::cli::exit::Exit;
 use crate::cli::input::Input;
 use crate::cli::judging;
 use crate::cli::source::Source;
@@ -15,7 +15,7 @@ Examples:
   berth serve --snapshot cluster.json \\
       --tls-cert certs/tls.crt --tls-key certs/tls.key";
 
-pub fn run(args: &server::Args) -> Result<Outcome> {
+pub fn run(args: &server::Args) -> Result<Exit> {
     // The allocator would hold freed list pages for a second, which at a relist is most of the peak.
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     let settings = judging::settings(args.config.as_deref())?;
@@ -29,5 +29,5 @@ pub fn run(args: &server::Args) -> Result<Outcome> {
     // The server has drained. A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
     outcome?;
-    Ok(Outcome::Fine)
+    Ok(Exit::Fine)
 }

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
+use crate::cli::exit::Exit;
 use crate::cli::render::data;
 use crate::cli::source::{self, Source};
-use crate::cli::{Outcome, input, judging};
+use crate::cli::{input, judging};
 use crate::model::object;
 use crate::policy::Settings;
 
@@ -33,14 +34,14 @@ pub struct Args {
     source: source::Args,
 }
 
-pub fn run(args: &Args) -> Result<Outcome> {
+pub fn run(args: &Args) -> Result<Exit> {
     let settings = judging::settings(args.config.as_deref())?;
     let source = Source::open(&args.source, &settings)?;
     match args.output.as_deref().filter(|path| !input::is_dash(path)) {
         Some(path) => save(source, &settings, path)?,
         None => write(source, &settings, io::stdout().lock())?,
     }
-    Ok(Outcome::Fine)
+    Ok(Exit::Fine)
 }
 
 fn save(source: Source, settings: &Settings, path: &Path) -> Result<()> {

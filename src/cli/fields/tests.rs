@@ -4,12 +4,12 @@ use super::*;
 
 #[test]
 fn every_workload_has_a_schema_that_reaches_its_pods() {
-    for kind in Kind::WORKLOADS {
+    for kind in Kind::workloads() {
         let mut object = json!({"spec": {"afinity": {}}});
         for key in kind.template_path().iter().rev() {
             object = json!({*key: object});
         }
-        let fault = check(*kind, &object).unwrap_err();
+        let fault = check(kind, &object).unwrap_err();
         assert_eq!(fault.problem, "unknown field; did you mean affinity?", "{kind}");
     }
 }

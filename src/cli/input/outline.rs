@@ -26,14 +26,14 @@ pub fn json_types(text: &str) -> Option<TypeMeta> {
 /// The `metadata.name` of an object.
 pub fn json_name(text: &str) -> Option<Text> {
     #[derive(Deserialize)]
-    struct Named {
+    struct KindOnly {
         metadata: Metadata,
     }
     #[derive(Deserialize)]
     struct Metadata {
         name: Text,
     }
-    let object: Named = serde_json::from_str(text).ok()?;
+    let object: KindOnly = serde_json::from_str(text).ok()?;
     Some(object.metadata.name)
 }
 

@@ -61,7 +61,7 @@ pub struct Gap {
 }
 
 /// One Kubernetes object.
-pub struct Entry<'a> {
+pub struct RawObject<'a> {
     pub types: TypeMeta,
     /// May be `{}` for a kind that was not asked for.
     pub json: Cow<'a, str>,
@@ -70,7 +70,7 @@ pub struct Entry<'a> {
     path: String,
 }
 
-impl Entry<'_> {
+impl RawObject<'_> {
     /// `None` for an object that Berth does not read. Of some kinds, such as ConfigMap, it reads only one by its name.
     pub fn kind(&self) -> Option<Kind> {
         let kind = Kind::of(&self.types.api_version, &self.types.kind)?;
@@ -88,11 +88,11 @@ impl Entry<'_> {
     }
 
     /// The same object with `2` for `2.0`. A JSON item is passed on as text, so this has not been done to it yet.
-    pub(super) fn with_whole_numbers(&self) -> Result<Entry<'_>, Invalid> {
+    pub(super) fn with_whole_numbers(&self) -> Result<RawObject<'_>, Invalid> {
         let mut object: Value = json::from_text(&self.json)?;
         drop_zero_fractions(&mut object);
         let json = object.to_string().into();
-        Ok(Entry { types: self.types.clone(), json, piece: self.piece, path: self.path.clone() })
+        Ok(RawObject { types: self.types.clone(), json, piece: self.piece, path: self.path.clone() })
     }
 
     pub fn locate(&self, fault: &Invalid) -> Fault {
@@ -132,13 +132,13 @@ impl Piece {
         TypeMeta::deserialize(first).unwrap_or_default()
     }
 
-    pub fn entries(&self, kinds: Kinds) -> Result<Vec<Entry<'_>>, Fault> {
+    pub fn entries(&self, kinds: Kinds) -> Result<Vec<RawObject<'_>>, Fault> {
         let (own, list) = match &self.part {
             FilePart::Item { own, list } => (own.as_ref(), list.as_ref()),
             FilePart::Document(_) => (None, None),
         };
         let whole_piece =
-            |types: TypeMeta, json| Entry { types: types.or_item_of(list), json, piece: self, path: String::new() };
+            |types: TypeMeta, json| RawObject { types: types.or_item_of(list), json, piece: self, path: String::new() };
         // A large object of a kind that is not needed is skipped without building its values. That includes
         // every large ConfigMap, since the API server stores none with more than 1 MiB of data.
         if kinds == Kinds::Known
@@ -189,7 +189,7 @@ impl Piece {
         mut value: Value,
         path: String,
         list: Option<&TypeMeta>,
-        entries: &mut Vec<Entry<'a>>,
+        entries: &mut Vec<RawObject<'a>>,
     ) -> Result<(), Fault> {
         match value {
             Value::Null => {}
@@ -208,7 +208,7 @@ impl Piece {
                     self.flatten(items.take(), items_path, Some(&types), entries)?;
                 } else {
                     let json = value.to_string().into();
-                    entries.push(Entry { types: types.or_item_of(list), json, piece: self, path });
+                    entries.push(RawObject { types: types.or_item_of(list), json, piece: self, path });
                 }
             }
             _ => {

@@ -7,7 +7,7 @@ use crate::model::kind::Kind;
 
 /// Refuses an object that has `spec.bad`.
 fn objects(bytes: impl Into<Vec<u8>>) -> Result<Vec<(String, Value)>, String> {
-    let decode = |entry: &Entry<'_>| {
+    let decode = |entry: &RawObject<'_>| {
         let object: Value = serde_json::from_str(&entry.json).unwrap();
         if object["spec"].get("bad").is_some() {
             return Err(Invalid::new("spec.bad", "no"));
@@ -76,7 +76,7 @@ fn scalars_mean_what_they_mean_to_kubectl() {
 #[test]
 fn a_whole_number_may_have_a_point_in_a_json_item_too() {
     let text = r#"{"kind": "List", "items": [{"kind": "A", "replicas": 2.0}, {"kind": "A", "replicas": 2.5}]}"#;
-    let decode = |entry: &Entry<'_>| {
+    let decode = |entry: &RawObject<'_>| {
         let object: Value = serde_json::from_str(&entry.json).unwrap();
         object["replicas"].as_u64().ok_or_else(|| Invalid::new("replicas", "not whole"))
     };

@@ -1,5 +1,6 @@
 //! JSON, YAML and diffs, for programs.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use anyhow::Result;
@@ -9,10 +10,17 @@ use serde_json::Value;
 use serde_saphyr::DoubleQuoted;
 
 use crate::cli::terminal::{self, BAD, BOLD, DIM, GOOD, PLAIN, Page, paint};
+use crate::model::Text;
+use crate::simulate::Assessment;
 use crate::text::is_unprintable;
 
 pub fn print_json(report: &impl Serialize) -> Result<()> {
     Ok(terminal::print_data(&escaped_json(serde_json::to_string_pretty(report)? + "\n"))?)
+}
+
+/// How many nodes each group adds, where that is known.
+pub fn new_nodes(assessment: &Assessment) -> BTreeMap<Text, Option<u64>> {
+    assessment.new_nodes().iter().map(|added| (added.group.name.clone(), added.count)).collect()
 }
 
 /// Escapes the characters that would act on a terminal. The JSON keeps its meaning.

@@ -20,7 +20,7 @@ fn zone_of(node: &Node) -> &str {
 
 /// Clouds give nodes a long domain or a long prefix, and neither tells them apart.
 fn short_name(name: &str) -> String {
-    let host = name.split('.').next().filter(|_| name.len() > 24).unwrap_or(name);
+    let host = if name.len() > 24 { name.split('.').next().unwrap_or(name) } else { name };
     if host.len() <= 32 { host.into() } else { format!("...{}", &host[host.ceil_char_boundary(host.len() - 29)..]) }
 }
 

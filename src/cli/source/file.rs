@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail};
 
 use super::saved::{self, FIRST_RELEASE_KINDS, HEADER, Header, TRAILER};
-use crate::cli::input::{Entry, Fault, Input};
+use crate::cli::input::{Fault, Input, RawObject};
 use crate::cluster::ObjectRef;
 use crate::json::Invalid;
 use crate::model::kind::{Kind, Reach};
@@ -26,7 +26,7 @@ enum FileItem<T> {
 
 impl ClusterFile {
     pub fn open(mut input: Input) -> Result<ClusterFile> {
-        let decode = |first: &Entry<'_>| {
+        let decode = |first: &RawObject<'_>| {
             if !is_own_item(first, HEADER) {
                 return Ok(None);
             }
@@ -47,10 +47,11 @@ impl ClusterFile {
         let has_trailer = self.header.as_ref().is_some_and(|header| header.has_trailer);
         let mut coverage: BTreeMap<_, _> = Kind::ALL.iter().map(|kind| (*kind, Coverage::Omitted)).collect();
         if self.header.is_some() && !has_trailer {
-            coverage.extend(FIRST_RELEASE_KINDS.map(|kind| (kind, Coverage::Complete)));
+            coverage
+                .extend(FIRST_RELEASE_KINDS.into_iter().filter_map(Kind::named).map(|kind| (kind, Coverage::Complete)));
         }
 
-        let decode_entry = |entry: &Entry<'_>| {
+        let decode_entry = |entry: &RawObject<'_>| {
             if has_trailer && is_own_item(entry, TRAILER) {
                 return saved::decode_trailer(&entry.json, settings).map(FileItem::Trailer);
             }
@@ -87,13 +88,13 @@ impl ClusterFile {
 }
 
 /// A ConfigMap from a cluster has a namespace, so none can pass for the header or the trailer.
-fn is_own_item(entry: &Entry<'_>, name: &str) -> bool {
+fn is_own_item(entry: &RawObject<'_>, name: &str) -> bool {
     entry.types.kind == Kind::ConfigMap.name()
         && ObjectRef::of(&entry.json).is_ok_and(|found| found.name == name && found.namespace.is_empty())
 }
 
 /// Of a kind that is read by name, a dump can hold any tenant's objects.
-fn is_read(kind: Kind, entry: &Entry<'_>, settings: &Settings) -> bool {
+fn is_read(kind: Kind, entry: &RawObject<'_>, settings: &Settings) -> bool {
     let Reach::Named(name) = kind.reach() else { return true };
     let Ok(found) = ObjectRef::of(&entry.json) else { return false };
     found.name == name && settings.autoscaler_namespaces.contains(&found.namespace)

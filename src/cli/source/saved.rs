@@ -28,26 +28,26 @@ const COVERAGE_NAMES: [(Coverage, &str); 4] = [
 ];
 
 /// What a snapshot holds if its header announces no trailer.
-pub(super) const FIRST_RELEASE_KINDS: [Kind; 19] = [
-    Kind::Namespace,
-    Kind::Node,
-    Kind::Pod,
-    Kind::LimitRange,
-    Kind::ResourceQuota,
-    Kind::PersistentVolumeClaim,
-    Kind::PersistentVolume,
-    Kind::Service,
-    Kind::StorageClass,
-    Kind::PriorityClass,
-    Kind::RuntimeClass,
-    Kind::HorizontalPodAutoscaler,
-    Kind::PodDisruptionBudget,
-    Kind::ReplicaSet,
-    Kind::Deployment,
-    Kind::StatefulSet,
-    Kind::DaemonSet,
-    Kind::Job,
-    Kind::CronJob,
+pub(super) const FIRST_RELEASE_KINDS: [&str; 19] = [
+    "Namespace",
+    "Node",
+    "Pod",
+    "LimitRange",
+    "ResourceQuota",
+    "PersistentVolumeClaim",
+    "PersistentVolume",
+    "Service",
+    "StorageClass",
+    "PriorityClass",
+    "RuntimeClass",
+    "HorizontalPodAutoscaler",
+    "PodDisruptionBudget",
+    "ReplicaSet",
+    "Deployment",
+    "StatefulSet",
+    "DaemonSet",
+    "Job",
+    "CronJob",
 ];
 
 /// The first item.

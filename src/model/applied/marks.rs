@@ -7,12 +7,12 @@ use serde_json::{Map, Value, json};
 
 use super::{Change, Entry, Original};
 use crate::json;
-use crate::model::labels::POD_TEMPLATE_HASH;
+use crate::model::labels::{OS, POD_TEMPLATE_HASH};
 use crate::model::workload::digest::Digest;
 use crate::model::workload::rules::{Field, Rules};
 
 /// Node terms use a well-known key, since Karpenter and GKE Autopilot refuse some others.
-const NODE_KEY: &str = "kubernetes.io/os";
+const NODE_KEY: &str = OS;
 const NODE_VALUE_PREFIX: &str = "berth-";
 /// On a constraint's `matchLabelKeys`, which may share no key with its selector.
 const ADDED_KEYS: &str = "berth.dev/added-keys";

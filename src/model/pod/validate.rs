@@ -11,13 +11,13 @@ use crate::model::taint::{Effect, Toleration, TolerationOperator};
 use crate::model::workload::rules::Field;
 use crate::text::quoted;
 
-type Checked = Result<(), Invalid>;
+type Validity = Result<(), Invalid>;
 
-fn require(holds: bool, path: &str, problem: &str) -> Checked {
+fn require(holds: bool, path: &str, problem: &str) -> Validity {
     if holds { Ok(()) } else { Err(Invalid::new(path, problem)) }
 }
 
-fn each<T>(path: &str, items: &[T], check: impl Fn(&T) -> Checked) -> Checked {
+fn each<T>(path: &str, items: &[T], check: impl Fn(&T) -> Validity) -> Validity {
     items
         .iter()
         .enumerate()
@@ -25,11 +25,11 @@ fn each<T>(path: &str, items: &[T], check: impl Fn(&T) -> Checked) -> Checked {
 }
 
 /// Like `each`, for a list under `affinity`.
-fn each_of<T>(field: Field, items: &[T], check: impl Fn(&T) -> Checked) -> Checked {
+fn each_of<T>(field: Field, items: &[T], check: impl Fn(&T) -> Validity) -> Validity {
     each("", items, check).map_err(|fault| fault.under(&field.path()[1..].join(".")))
 }
 
-fn key(path: &str, key: &str) -> Checked {
+fn key(path: &str, key: &str) -> Validity {
     require(!key.is_empty(), path, "missing; give a label key")?;
     if labels::is_valid_key(key) {
         Ok(())
@@ -38,19 +38,19 @@ fn key(path: &str, key: &str) -> Checked {
     }
 }
 
-fn value(path: &str, value: &str) -> Checked {
+fn value(path: &str, value: &str) -> Validity {
     if labels::is_valid_value(value) {
         return Ok(());
     }
     Err(Invalid::new(path, format!("{} is not a label value", quoted(value))))
 }
 
-pub fn label_map(path: &str, labels: &Labels) -> Checked {
+pub fn label_map(path: &str, labels: &Labels) -> Validity {
     labels.iter().try_for_each(|(name, text)| key(path, name).and_then(|()| value(path, text)))
 }
 
 /// Paths in the result are relative to the pod spec.
-pub fn placement(spec: &PodSpec) -> Checked {
+pub fn placement(spec: &PodSpec) -> Validity {
     label_map("nodeSelector", &spec.node_selector)?;
     affinity(&spec.affinity).map_err(|fault| fault.under("affinity"))?;
     tolerations(&spec.tolerations).map_err(|fault| fault.under("tolerations"))?;
@@ -63,7 +63,7 @@ pub fn placement(spec: &PodSpec) -> Checked {
     })
 }
 
-pub fn tolerations(all: &[Toleration]) -> Checked {
+pub fn tolerations(all: &[Toleration]) -> Validity {
     each("", all, |toleration| {
         let exists = toleration.operator == TolerationOperator::Exists;
         require(toleration.operator != TolerationOperator::Unknown, "operator", "use Equal or Exists")?;
@@ -80,7 +80,7 @@ pub fn tolerations(all: &[Toleration]) -> Checked {
     })
 }
 
-pub fn affinity(affinity: &Affinity) -> Checked {
+pub fn affinity(affinity: &Affinity) -> Validity {
     let nodes = &affinity.node_affinity;
     if nodes.required.is_some() && nodes.required_terms().is_empty() {
         return Err(Invalid::new(&Field::RequiredNodes.path()[1..].join("."), "give at least one term"));
@@ -97,16 +97,16 @@ pub fn affinity(affinity: &Affinity) -> Checked {
     pod_terms(Field::RequiredAntiAffinity, Field::PreferredAntiAffinity, &affinity.pod_anti_affinity)
 }
 
-fn weight(weight: i32) -> Checked {
+fn weight(weight: i32) -> Validity {
     require(weight != 0, "weight", "missing; give a weight from 1 to 100")?;
     require((1..=100).contains(&weight), "weight", "must be from 1 to 100")
 }
 
-fn values(requirement: &Requirement) -> Checked {
+fn values(requirement: &Requirement) -> Validity {
     each("values", &requirement.values, |text| value("", text))
 }
 
-fn requirement(requirement: &Requirement) -> Checked {
+fn requirement(requirement: &Requirement) -> Validity {
     key("key", &requirement.key)?;
     let count = requirement.values.len();
     match requirement.operator {
@@ -119,7 +119,7 @@ fn requirement(requirement: &Requirement) -> Checked {
     }
 }
 
-fn node_term(term: &NodeTerm) -> Checked {
+fn node_term(term: &NodeTerm) -> Validity {
     each("matchExpressions", &term.match_expressions, requirement)?;
     each("matchFields", &term.match_fields, |field| {
         require(field.key == "metadata.name", "key", "the only field is metadata.name")?;
@@ -133,7 +133,7 @@ fn node_term(term: &NodeTerm) -> Checked {
     })
 }
 
-fn selector(path: &str, selector: Option<&LabelSelector>) -> Checked {
+fn selector(path: &str, selector: Option<&LabelSelector>) -> Validity {
     let Some(selector) = selector else { return Ok(()) };
     let checked = label_map("matchLabels", &selector.match_labels).and_then(|()| {
         each("matchExpressions", &selector.match_expressions, |expression| {
@@ -149,7 +149,7 @@ fn selector(path: &str, selector: Option<&LabelSelector>) -> Checked {
     checked.map_err(|fault| fault.under(path))
 }
 
-fn pod_terms(required: Field, preferred: Field, terms: &PodAffinity) -> Checked {
+fn pod_terms(required: Field, preferred: Field, terms: &PodAffinity) -> Validity {
     each_of(required, &terms.required, pod_term)?;
     each_of(preferred, &terms.preferred, |term| {
         weight(term.weight)?;
@@ -157,7 +157,7 @@ fn pod_terms(required: Field, preferred: Field, terms: &PodAffinity) -> Checked 
     })
 }
 
-fn pod_term(term: &PodTerm) -> Checked {
+fn pod_term(term: &PodTerm) -> Validity {
     key("topologyKey", &term.topology_key)?;
     selector("labelSelector", term.label_selector.as_ref())?;
     selector("namespaceSelector", term.namespace_selector.as_ref())?;
@@ -171,7 +171,7 @@ fn pod_term(term: &PodTerm) -> Checked {
     require(!shared, "matchLabelKeys", "shares a key with mismatchLabelKeys")
 }
 
-fn spread(spread: &Spread) -> Checked {
+fn spread(spread: &Spread) -> Validity {
     require(spread.max_skew >= 1, "maxSkew", "must be 1 or more")?;
     require(!spread.topology_key.is_empty(), "topologyKey", "missing; give a label key")?;
     let known = spread.when_unsatisfiable != Unsatisfiable::Unknown;

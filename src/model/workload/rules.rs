@@ -17,6 +17,10 @@ pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 /// The keys of a pod spec that hold every `Field`.
 pub const TOP_LEVEL: [&str; 4] = ["affinity", "nodeSelector", "tolerations", "topologySpreadConstraints"];
 
+/// The API server keeps these when they are empty, and that makes another revision than leaving them out.
+pub const AFFINITY_MAPS: [&[&str]; 4] =
+    [&["affinity", "nodeAffinity"], &["affinity", "podAffinity"], &["affinity", "podAntiAffinity"], &["affinity"]];
+
 /// A list of placement rules. The names are stored in `berth.dev/applied`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

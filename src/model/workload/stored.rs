@@ -4,10 +4,11 @@ use crate::json::Invalid;
 use crate::model::Text;
 use crate::model::applied::{Applied, Authorship, authors_rules};
 use crate::model::kind::Kind;
-use crate::model::labels::POD_TEMPLATE_HASH;
 use crate::model::meta::{APPLIED, DESIRED_REPLICAS};
 use crate::model::workload::Workload;
 use crate::model::workload::digest::Digest;
+use crate::model::workload::owner::Owner;
+use crate::model::workload::shape::Replacement;
 
 /// A workload, redacted. It is kept as text, which is several times smaller and seldom read.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +35,7 @@ impl StoredWorkload {
 /// A ReplicaSet or a ControllerRevision: one template that its workload has had.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredRevision {
-    pub owner: (Kind, Text),
+    pub owner: Owner,
     /// The value of its pods' revision label.
     pub hash: Text,
     pub template: Digest,
@@ -52,18 +53,20 @@ pub struct StoredRevision {
 
 impl StoredRevision {
     pub fn of(revision: &Workload) -> Option<StoredRevision> {
-        let (meta, controller) = (&revision.meta, revision.meta.controller()?);
-        let owner = Kind::named(&controller.kind)?;
-        let hash = match (revision.kind, owner) {
-            (Kind::ReplicaSet, Kind::Deployment) => revision.labels.get(POD_TEMPLATE_HASH)?,
-            (Kind::ControllerRevision, Kind::StatefulSet) => &meta.name,
-            (Kind::ControllerRevision, Kind::DaemonSet) => meta.name.rsplit('-').next()?,
-            _ => return None,
+        let (meta, owner) = (&revision.meta, revision.controller()?);
+        let shape = owner.known_kind()?.shape();
+        if shape.revision_kind != Some(revision.kind) {
+            return None;
+        }
+        let hash = match shape.replacement {
+            Replacement::ByOrdinal => &meta.name,
+            Replacement::ByNode => meta.name.rsplit('-').next()?,
+            _ => revision.labels.get(shape.revision_label)?,
         };
         let record = meta.annotation(APPLIED);
         let changes = record.and_then(Applied::parse).unwrap_or_default().changes;
         let mut stored = StoredRevision {
-            owner: (owner, controller.name.clone()),
+            owner,
             hash: hash.into(),
             template: revision.revision_digest(&revision.rules),
             apart_from_rules: revision.digest(),

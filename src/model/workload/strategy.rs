@@ -3,8 +3,6 @@
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 
-use crate::model::Text;
-
 /// Where a Deployment keeps it.
 pub const MAX_UNAVAILABLE: [&str; 4] = ["spec", "strategy", "rollingUpdate", "maxUnavailable"];
 /// Of a Deployment's replicas, for both surge and unavailability.
@@ -15,7 +13,7 @@ const DEFAULT_PERCENT: u64 = 25;
 #[serde(default, rename_all = "camelCase", expecting = "a map with type or rollingUpdate")]
 pub struct Strategy {
     #[serde(rename = "type")]
-    pub kind: Text,
+    pub kind: Option<StrategyType>,
     pub rolling_update: RollingUpdate,
 }
 
@@ -27,6 +25,14 @@ pub struct RollingUpdate {
     pub partition: Option<u32>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StrategyType {
+    Recreate,
+    OnDelete,
+    #[serde(other)]
+    RollingUpdate,
+}
+
 /// How far a rolling update may go above and below the replica count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Leeway {
@@ -36,10 +42,18 @@ pub struct Leeway {
 
 impl Strategy {
     pub fn recreate() -> Strategy {
-        Strategy { kind: "Recreate".into(), ..Strategy::default() }
+        Strategy { kind: Some(StrategyType::Recreate), ..Strategy::default() }
     }
 
-    /// The Deployment controller's rounding. `None` for Recreate.
+    pub fn is_recreate(&self) -> bool {
+        self.kind == Some(StrategyType::Recreate)
+    }
+
+    pub fn is_on_delete(&self) -> bool {
+        self.kind == Some(StrategyType::OnDelete)
+    }
+
+    /// Mirrors `ResolveFenceposts` in the Deployment controller. `None` for Recreate.
     pub fn deployment_leeway(&self, replicas: u64) -> Option<Leeway> {
         let hundredths = |amount: &Option<IntOrString>| {
             amount.as_ref().and_then(|amount| hundredths_of(amount, replicas)).unwrap_or(DEFAULT_PERCENT * replicas)
@@ -47,7 +61,7 @@ impl Strategy {
         let surge = hundredths(&self.rolling_update.max_surge).div_ceil(100);
         let unavailable = hundredths(&self.rolling_update.max_unavailable) / 100;
         let unavailable = if surge == 0 { unavailable.max(1) } else { unavailable };
-        (self.kind != "Recreate").then_some(Leeway { surge, unavailable: unavailable.min(replicas) })
+        (!self.is_recreate()).then_some(Leeway { surge, unavailable: unavailable.min(replicas) })
     }
 
     /// A Deployment's `maxUnavailable`, with the API server's default.
@@ -60,7 +74,7 @@ impl Strategy {
 
     /// For a DaemonSet: the new pod starts before the old one stops.
     pub fn surges(&self) -> bool {
-        self.kind != "OnDelete" && self.rolling_update.max_surge.as_ref().and_then(|s| hundredths_of(s, 1)) > Some(0)
+        !self.is_on_delete() && self.rolling_update.max_surge.as_ref().and_then(|s| hundredths_of(s, 1)) > Some(0)
     }
 
     /// The API server refuses a malformed `maxUnavailable`, one above 100%, and zero beside a surge of zero.

@@ -1,14 +1,18 @@
 //! The ResourceQuota admission plugin: how many more pods a namespace may create.
 
-use crate::model::pod::PodClass;
+use super::refusal::PodRefusal;
+use crate::model::Text;
+use crate::model::kind::Kind;
+use crate::model::object::{Cached, Key, Object};
 use crate::model::pod::footprint::Footprint;
 use crate::model::pod::spec::{PodSpec, Requirements};
+use crate::model::pod::{Pod, PodClass};
+use crate::model::quantity::Quantity;
 use crate::model::quota::Quota;
 use crate::model::resources::{self, CPU, MEMORY, STORAGE};
 use crate::model::selector::{LabelSelector, Operator, Requirement};
 use crate::simulate::WorkLimit;
 use crate::snapshot::{Catalog, Scope, Snapshot};
-use crate::text::quoted;
 
 /// What a quota's entry counts of a pod.
 #[derive(Clone, Copy)]
@@ -37,8 +41,9 @@ impl<'a> Counts<'a> {
     }
 }
 
+/// Mirrors `podMatchesScopeFunc`.
 fn applies(quota: &Quota, pod: &Footprint) -> bool {
-    let in_scope = |scope: &str, operator: Operator, values: &[crate::model::Text]| match scope {
+    let in_scope = |scope: &str, operator: Operator, values: &[Text]| match scope {
         "Terminating" => pod.has_deadline,
         "NotTerminating" => !pod.has_deadline,
         "BestEffort" => pod.is_best_effort(),
@@ -53,8 +58,8 @@ fn applies(quota: &Quota, pod: &Footprint) -> bool {
         && selected.iter().all(|scope| in_scope(&scope.scope_name, scope.operator, &scope.values))
 }
 
-/// A quota on CPU or memory refuses a container that does not state that amount.
-pub fn check_declared(spec: &PodSpec, pod: &PodClass, catalog: &Catalog) -> Result<(), String> {
+/// A quota on CPU or memory refuses a container that does not state that amount. It mirrors `podEvaluator.Constraints`.
+pub fn check_declared(spec: &PodSpec, pod: &PodClass, catalog: &Catalog) -> Result<(), PodRefusal> {
     if spec.resources != Requirements::default() {
         return Ok(());
     }
@@ -67,10 +72,7 @@ pub fn check_declared(spec: &PodSpec, pod: &PodClass, catalog: &Catalog) -> Resu
             })
         };
         if let Some(entry) = quota.spec.hard.keys().find(|entry| is_missing(entry)) {
-            return Err(format!(
-                "ResourceQuota {}: every container must specify {entry}",
-                quoted(&quota.metadata.name)
-            ));
+            return Err(PodRefusal::Undeclared { quota: quota.metadata.name.clone(), entry: entry.clone() });
         }
     }
     Ok(())
@@ -100,59 +102,105 @@ impl Line<'_> {
     }
 }
 
-/// What is left of a namespace's quotas.
-#[derive(Clone)]
-pub struct Allowance<'a> {
-    lines: Vec<Line<'a>>,
+/// What is left of the quotas, in each namespace that a run has touched.
+pub struct Quotas<'a> {
+    cluster: &'a Snapshot,
+    work: &'a WorkLimit,
+    by_namespace: Vec<(Text, Vec<Line<'a>>)>,
 }
 
-impl<'a> Allowance<'a> {
-    pub fn new(cluster: &'a Snapshot, namespace: &str, work: &WorkLimit) -> Self {
-        let (mut lines, mut pods) = (Vec::new(), None);
-        for quota in cluster.catalog.within::<Quota>(namespace) {
-            for (entry, hard) in &quota.spec.hard {
-                let Some(counts) = Counts::of(entry) else { continue };
-                let amount = |quantity| i128::from(resources::rounded(counts.resource(), quantity));
-                let mut line = Line { quota, entry, counts, left: amount(*hard) };
-                let pods = pods.get_or_insert_with(|| {
-                    cluster.pods.selected(&LabelSelector::default(), Scope::Namespace(namespace))
-                });
-                work.spend(pods.len());
-                let staying = pods.iter().filter(|pods| !pods.class.terminating);
-                let seen = staying.map(|pods| line.cost(&pods.class.footprint) * pods.members.len() as i128).sum();
-                // The status lags behind deletions, but knows of finished pods, which `count/pods` includes.
-                let reported =
-                    quota.status.used.get(entry).copied().filter(|_| entry == "count/pods" || pods.is_empty());
-                line.left -= reported.map_or(0, amount).max(seen);
-                lines.push(line);
-            }
+impl<'a> Quotas<'a> {
+    pub fn new(cluster: &'a Snapshot, work: &'a WorkLimit) -> Self {
+        Quotas { cluster, work, by_namespace: Vec::new() }
+    }
+
+    fn lines(&mut self, namespace: &Text) -> &mut [Line<'a>] {
+        if self.cluster.catalog.count(Kind::ResourceQuota) == 0 {
+            return &mut [];
         }
-        Allowance { lines }
+        let at = self.by_namespace.iter().position(|(known, _)| known == namespace).unwrap_or_else(|| {
+            self.by_namespace.push((namespace.clone(), lines_of(self.cluster, namespace, self.work)));
+            self.by_namespace.len() - 1
+        });
+        &mut self.by_namespace[at].1
     }
 
     /// Takes room for up to `wanted` pods, and says how many got it.
-    pub fn take(&mut self, pod: &Footprint, wanted: u64) -> u64 {
-        let granted = self.lines.iter().map(|line| line.room_for(pod)).fold(wanted, u64::min);
-        self.lines.iter_mut().for_each(|line| line.left -= line.cost(pod) * i128::from(granted));
+    pub fn take(&mut self, pod: &PodClass, wanted: u64) -> u64 {
+        let lines = self.lines(&pod.namespace);
+        let granted = lines.iter().map(|line| line.room_for(&pod.footprint)).fold(wanted, u64::min);
+        for line in lines {
+            line.left -= line.cost(&pod.footprint) * i128::from(granted);
+        }
         granted
     }
 
-    /// A terminating pod was never counted, since its share comes free when its grace period ends.
     pub fn give_back(&mut self, pod: &PodClass, count: u64) {
-        for line in
-            self.lines.iter_mut().filter(|line| !pod.terminating && line.quota.metadata.namespace == pod.namespace)
-        {
+        // A terminating pod was never counted, since its share comes free when its grace period ends.
+        if pod.terminating || count == 0 {
+            return;
+        }
+        for line in self.lines(&pod.namespace) {
             line.left += line.cost(&pod.footprint) * i128::from(count);
         }
     }
 
     /// Which quota has no room for one more such pod.
-    pub fn exceeded_by(&self, pod: &Footprint) -> Option<String> {
-        let Line { quota, entry, .. } = self.lines.iter().find(|line| line.room_for(pod) == 0)?;
-        Some(format!(
-            "exceeded quota: ResourceQuota {} limits {entry} to {}",
-            quoted(&quota.metadata.name),
-            quota.spec.hard[*entry]
-        ))
+    pub fn exceeded_by(&mut self, pod: &PodClass) -> Option<PodRefusal> {
+        let Line { quota, entry, .. } =
+            self.lines(&pod.namespace).iter().find(|line| line.room_for(&pod.footprint) == 0)?;
+        Some(PodRefusal::ExceededQuota {
+            quota: quota.metadata.name.clone(),
+            entry: (*entry).into(),
+            hard: quota.spec.hard[*entry],
+        })
     }
+}
+
+/// The one entry that counts finished pods too, which a snapshot does not hold.
+const OBJECT_COUNT: &str = "count/pods";
+
+fn lines_of<'a>(cluster: &'a Snapshot, namespace: &str, work: &WorkLimit) -> Vec<Line<'a>> {
+    let mut lines = Vec::new();
+    let mut cohorts = None;
+    for quota in cluster.catalog.within::<Quota>(namespace) {
+        for (entry, hard) in &quota.spec.hard {
+            let Some(counts) = Counts::of(entry) else { continue };
+            let amount = |quantity| i128::from(resources::rounded(counts.resource(), quantity));
+            let mut line = Line { quota, entry, counts, left: amount(*hard) };
+            let cohorts = cohorts
+                .get_or_insert_with(|| cluster.pods.selected(&LabelSelector::default(), Scope::Namespace(namespace)));
+            work.spend(cohorts.len());
+            let staying = cohorts.iter().filter(|cohort| !cohort.class.terminating);
+            let mut used: i128 =
+                staying.map(|cohort| line.cost(&cohort.class.footprint) * cohort.members.len() as i128).sum();
+            // The status lags behind deletions, so it counts only where the pods cannot tell.
+            if entry == OBJECT_COUNT || cohorts.is_empty() {
+                used = used.max(quota.status.used.get(entry).copied().map_or(0, amount));
+            }
+            line.left -= used;
+            lines.push(line);
+        }
+    }
+    lines
+}
+
+/// The quotas as their controller would update them, once these pods have come and gone.
+pub fn recounted(catalog: &Catalog, added: &[Pod], removed: &[Pod]) -> Vec<Object> {
+    let mut namespaces: Vec<&Text> = added.iter().chain(removed).map(|pod| &pod.class.namespace).collect();
+    namespaces.sort_unstable();
+    namespaces.dedup();
+    let recount = |quota: &Quota| {
+        let is_counted =
+            |pod: &&Pod| pod.class.namespace == quota.metadata.namespace && applies(quota, &pod.class.footprint);
+        let more = added.iter().filter(is_counted).count() as i64 - removed.iter().filter(is_counted).count() as i64;
+        let mut quota = quota.clone();
+        quota.status.used.retain(|entry, _| entry == OBJECT_COUNT);
+        for used in quota.status.used.values_mut() {
+            *used = Quantity::from_units(used.units().saturating_add(more));
+        }
+        let key = Key::new(Kind::ResourceQuota, &quota.metadata.namespace, &quota.metadata.name);
+        Object { key, record: Some(Cached::ResourceQuota(quota.into())) }
+    };
+    namespaces.into_iter().flat_map(|namespace| catalog.within::<Quota>(namespace)).map(recount).collect()
 }

@@ -1,16 +1,16 @@
 //! The DaemonSet controller: one pod on each node that the template's selector, affinity and tolerations allow.
 
-use crate::model::kind::Kind;
+use super::goal::{AtRest, Goal, Stuck};
+use super::own_pods::OwnPod;
 use crate::model::pod::spec::PodSpec;
 use crate::model::workload::strategy::{Strategy, hundredths_of};
-use crate::simulate::api_server::pod::add_tolerations;
-use crate::simulate::controller::{Goal, OwnPod, Progress, Stuck};
+use crate::simulate::control_plane::ControlPlane;
+use crate::simulate::pending_pod::add_daemon_tolerations;
 use crate::simulate::scheduler::filter::node::NodeFilter;
-use crate::simulate::scheduler::{NodeChoice, Scheduler};
 use crate::snapshot::{NodeId, NodeIndex, NodeSet};
 
 struct DaemonSet<'r, 'a> {
-    scheduler: &'r mut Scheduler<'a>,
+    plane: &'r mut ControlPlane<'a>,
     goal: &'r Goal<'r>,
     /// The running pod of an old template on each node.
     old: Vec<Option<OwnPod>>,
@@ -21,36 +21,37 @@ struct DaemonSet<'r, 'a> {
     started: Vec<OwnPod>,
 }
 
-/// The nodes that get a pod. What admission adds to the Pod later plays no part.
-fn daemon_nodes(template: &PodSpec, nodes: &NodeIndex) -> NodeSet {
+/// Mirrors `NodeShouldRunDaemonPod`. What admission adds to the Pod later plays no part.
+pub fn daemon_nodes(template: &PodSpec, nodes: &NodeIndex) -> NodeSet {
     let mut template = template.clone();
-    add_tolerations(&mut template, Kind::DaemonSet);
+    add_daemon_tolerations(&mut template);
     NodeFilter::new(&template, nodes).passing
 }
 
-pub fn converge(scheduler: &mut Scheduler<'_>, goal: &Goal<'_>, existing: Vec<OwnPod>) -> Progress {
-    let nodes = &scheduler.neighbours.cluster.nodes;
+/// Mirrors `manage` and `rollingUpdate`.
+pub fn converge(plane: &mut ControlPlane<'_>, goal: &Goal<'_>, existing: Vec<OwnPod>) -> AtRest {
+    let nodes = &plane.cluster.nodes;
     let wanted = daemon_nodes(goal.template, nodes);
     let (mut old, mut started, mut empty) = (vec![None; nodes.len()], Vec::new(), wanted.clone());
     for pod in existing {
         match pod.node {
             Some(node) if empty.contains(node) && pod.revision == 0 => started.push(pod),
             Some(node) if empty.contains(node) => old[node] = Some(pod),
-            _ => scheduler.delete(pod.class_id, pod.node),
+            _ => plane.delete(pod.class_id, pod.node),
         }
-        pod.node.into_iter().for_each(|node| empty.remove(node));
+        if let Some(node) = pod.node {
+            empty.remove(node);
+        }
     }
-    let (mut outdated, mut uncreated): (Vec<NodeId>, Vec<NodeId>) =
-        (wanted.ones().filter(|node| old[*node].is_some()).collect(), empty.ones().collect());
+    let mut outdated: Vec<NodeId> = wanted.ones().filter(|node| old[*node].is_some()).collect();
+    let mut uncreated: Vec<NodeId> = empty.ones().collect();
     // The controller takes the nodes in no fixed order.
-    if scheduler.choice != NodeChoice::Next {
-        scheduler.random.shuffle(&mut outdated);
-        scheduler.random.shuffle(&mut uncreated);
-    }
+    plane.shuffle(&mut outdated);
+    plane.shuffle(&mut uncreated);
 
     let (replicas, to_replace) = (wanted.count_ones(..), outdated.len());
     let at_once = replaced_at_once(goal.strategy, replicas as u64);
-    let mut set = DaemonSet { scheduler, goal, old, uncreated, pending: Vec::new(), started };
+    let mut set = DaemonSet { plane, goal, old, uncreated, pending: Vec::new(), started };
     let mut was_tight = false;
     loop {
         set.start_pods();
@@ -58,7 +59,7 @@ pub fn converge(scheduler: &mut Scheduler<'_>, goal: &Goal<'_>, existing: Vec<Ow
         let blocking = waiting.filter(|node| !goal.strategy.surges() || set.old[**node].is_some()).count();
         was_tight |= blocking > 0;
         let batch = at_once.saturating_sub(blocking).min(outdated.len());
-        if batch == 0 || set.scheduler.work.is_spent() {
+        if batch == 0 || set.plane.work.is_spent() {
             break;
         }
         for node in outdated.drain(outdated.len() - batch..) {
@@ -74,7 +75,7 @@ pub fn converge(scheduler: &mut Scheduler<'_>, goal: &Goal<'_>, existing: Vec<Ow
     let is_rationed = !uncreated.is_empty() && pending.len() + started.len() > 0;
     let stuck =
         (started.len() < replicas).then_some(if pending.is_empty() { Stuck::Refused } else { Stuck::OnNodes(pending) });
-    Progress {
+    AtRest {
         replicas: replicas as u64,
         placed: started.len() as u64,
         pods: started,
@@ -82,7 +83,7 @@ pub fn converge(scheduler: &mut Scheduler<'_>, goal: &Goal<'_>, existing: Vec<Ow
         is_estimate: stuck.is_some() && (to_replace > 1 || is_rationed),
         stuck,
         was_tight,
-        ..Progress::default()
+        ..AtRest::default()
     }
 }
 
@@ -91,35 +92,35 @@ fn replaced_at_once(strategy: &Strategy, nodes: u64) -> usize {
     let rolling = &strategy.rolling_update;
     let amount = if strategy.surges() { &rolling.max_surge } else { &rolling.max_unavailable };
     let hundredths = amount.as_ref().and_then(|amount| hundredths_of(amount, nodes)).unwrap_or(0);
-    if strategy.kind == "OnDelete" { usize::MAX } else { hundredths.div_ceil(100).max(1) as usize }
+    if strategy.is_on_delete() { usize::MAX } else { hundredths.div_ceil(100).max(1) as usize }
 }
 
 impl DaemonSet<'_, '_> {
     /// Goes on while any pod starts, since each can make way for another.
     fn start_pods(&mut self) {
-        let plan = self.goal.plan;
+        let compiled = self.goal.pod;
         loop {
-            let (before, created) = (self.started.len(), self.scheduler.create(plan, self.uncreated.len() as u64));
+            let (before, created) = (self.started.len(), self.plane.create(compiled, self.uncreated.len() as u64));
             self.pending.extend(self.uncreated.drain(..created as usize));
             for node in std::mem::take(&mut self.pending) {
-                if self.scheduler.schedule_on(plan, node) {
-                    self.started.push(OwnPod::started(self.scheduler, plan, node));
+                if self.plane.schedule_on(compiled, node) {
+                    self.started.push(OwnPod::started(self.plane.class_id(compiled), node));
                     self.delete_old(node);
                 } else {
                     self.pending.push(node);
                 }
             }
-            if self.started.len() == before || self.scheduler.work.is_spent() {
+            if self.started.len() == before || self.plane.work.is_spent() {
                 return;
             }
         }
     }
 
     fn delete_old(&mut self, node: NodeId) {
-        let evicted = &self.scheduler.evicted;
+        let evicted = self.plane.scheduler.evicted();
         let mut just_evicted = evicted.iter().rev().take_while(|(_, from)| *from == node);
         if let Some(old) = self.old[node].take().filter(|old| just_evicted.all(|(victim, _)| *victim != old.class_id)) {
-            self.scheduler.delete(old.class_id, old.node);
+            self.plane.delete(old.class_id, old.node);
         }
     }
 }

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::simulate::controller::{Goal, OwnPod, Progress, Stuck};
+use super::goal::{AtRest, Goal, Stuck};
+use super::own_pods::OwnPod;
+use crate::simulate::control_plane::ControlPlane;
 use crate::simulate::scheduler::occupancy::ClassId;
-use crate::simulate::scheduler::{CompiledId, NodeChoice, Replica, Scheduler};
+use crate::simulate::scheduler::{CompiledId, Replica};
 
 struct StatefulSet<'r, 'a> {
-    scheduler: &'r mut Scheduler<'a>,
+    plane: &'r mut ControlPlane<'a>,
     goal: &'r Goal<'r>,
     /// The ordinals from the partition up, which get the new template.
     updated: Range<u64>,
@@ -17,34 +19,35 @@ struct StatefulSet<'r, 'a> {
     /// A pod of the template that those below the partition are made from.
     former: Option<OwnPod>,
     /// By revision, made when one first has a pod to schedule.
-    old_plans: BTreeMap<usize, CompiledId>,
-    /// The revisions whose compiled are guesses.
+    old_compiled: BTreeMap<usize, CompiledId>,
+    /// The revisions whose templates are guesses.
     guessed: Vec<usize>,
     /// The Pending old pod that an ordered set waits for.
     behind: Option<u64>,
-    refused_plan: Option<CompiledId>,
+    refused: Option<CompiledId>,
     was_tight: bool,
 }
 
-pub fn converge(scheduler: &mut Scheduler<'_>, goal: &Goal<'_>, existing: Vec<OwnPod>) -> Progress {
+/// Mirrors `updateStatefulSet`.
+pub fn converge(plane: &mut ControlPlane<'_>, goal: &Goal<'_>, existing: Vec<OwnPod>) -> AtRest {
     let first = u64::from(goal.workload.controls.ordinals.start.unwrap_or(0));
     let ordinals = first..first + goal.replicas;
     let mut set = StatefulSet {
-        scheduler,
+        plane,
         goal,
         updated: first + u64::from(goal.strategy.rolling_update.partition.unwrap_or(0))..ordinals.end,
         running: BTreeMap::new(),
         pending: BTreeMap::new(),
         former: existing.iter().min_by_key(|pod| pod.ordinal).copied(),
-        old_plans: BTreeMap::new(),
+        old_compiled: BTreeMap::new(),
         guessed: Vec::new(),
         behind: None,
-        refused_plan: None,
+        refused: None,
         was_tight: false,
     };
     for (at, pod) in existing.into_iter().enumerate() {
         match pod.ordinal.unwrap_or(first + at as u64) {
-            ordinal if !ordinals.contains(&ordinal) || set.has(ordinal) => set.scheduler.delete(pod.class_id, pod.node),
+            ordinal if !ordinals.contains(&ordinal) || set.has(ordinal) => set.plane.delete(pod.class_id, pod.node),
             ordinal if pod.node.is_some() => drop(set.running.insert(ordinal, pod)),
             ordinal => drop(set.pending.insert(ordinal, pod)),
         }
@@ -52,7 +55,7 @@ pub fn converge(scheduler: &mut Scheduler<'_>, goal: &Goal<'_>, existing: Vec<Ow
     if set.fill(ordinals) {
         set.roll();
     }
-    set.into_progress()
+    set.at_rest()
 }
 
 impl StatefulSet<'_, '_> {
@@ -65,7 +68,7 @@ impl StatefulSet<'_, '_> {
     }
 
     fn has_claims(&self, ordinal: u64) -> bool {
-        let (workload, catalog) = (self.goal.workload, &self.scheduler.neighbours.cluster.catalog);
+        let (workload, catalog) = (self.goal.workload, &self.plane.cluster.catalog);
         workload.controls.volume_claim_templates.iter().any(|template| {
             let name = format!("{}-{}", template.metadata.name, self.name_of(ordinal));
             catalog.get::<crate::model::storage::Claim>(&workload.meta.namespace, &name).is_some()
@@ -92,7 +95,7 @@ impl StatefulSet<'_, '_> {
                 self.behind = self.behind.or(Some(ordinal));
                 runs = self.replace(ordinal);
             }
-            if !runs && (is_ordered || self.scheduler.work.is_spent()) {
+            if !runs && (is_ordered || self.plane.work.is_spent()) {
                 return false;
             } else if !runs {
                 next = self.next_unlike(ordinal).unwrap_or(ordinals.end);
@@ -112,11 +115,11 @@ impl StatefulSet<'_, '_> {
         existing.into_iter().chain(others).flatten().min()
     }
 
-    /// While nothing has moved, a Pending pod stays so, whatever a guess at its template says.
+    /// The scheduler has refused this Pending pod. Until a pod moves, that outweighs a guess at its template.
     fn is_held_by_unknown_rules(&mut self, ordinal: u64) -> bool {
         let Some(pod) = self.pending.get(&ordinal).copied() else { return false };
-        self.plan_of(pod.revision, pod.class_id);
-        self.scheduler.moves == 0 && self.guessed.contains(&pod.revision)
+        self.compile(pod.revision, pod.class_id);
+        self.plane.moves == 0 && self.guessed.contains(&pod.revision)
     }
 
     fn roll(&mut self) {
@@ -137,9 +140,9 @@ impl StatefulSet<'_, '_> {
     /// Returns whether the pod that takes its place runs.
     fn replace(&mut self, ordinal: u64) -> bool {
         let Some(old) = self.running.remove(&ordinal).or_else(|| self.pending.remove(&ordinal)) else { return false };
-        self.scheduler.delete(old.class_id, old.node);
+        self.plane.delete(old.class_id, old.node);
         // Pending pods race the new one for the freed room, and have a head start.
-        let is_first = old.node.is_none() || self.scheduler.choice != NodeChoice::Next && self.scheduler.random.bool();
+        let is_first = old.node.is_none() || self.plane.wins_race();
         if !is_first {
             self.retry_pending();
         }
@@ -157,28 +160,28 @@ impl StatefulSet<'_, '_> {
 
     /// Returns whether the API server lets it through.
     fn create(&mut self, ordinal: u64) -> bool {
-        let former = self.former.filter(|_| ordinal < self.updated.start);
-        let plan = former.map_or(self.goal.plan, |pod| self.plan_of(pod.revision, pod.class_id));
-        let is_created = self.scheduler.create(plan, 1) == 1;
+        let former = if ordinal < self.updated.start { self.former } else { None };
+        let compiled = former.map_or(self.goal.pod, |pod| self.compile(pod.revision, pod.class_id));
+        let is_created = self.plane.create(compiled, 1) == 1;
         if is_created {
-            let (class_id, revision) = (self.scheduler.compiled[plan].class_id, former.map_or(0, |pod| pod.revision));
+            let (class_id, revision) = (self.plane.class_id(compiled), former.map_or(0, |pod| pod.revision));
             self.pending
                 .insert(ordinal, OwnPod { class_id, node: None, ready: true, revision, ordinal: Some(ordinal) });
         } else {
-            self.refused_plan = Some(plan);
+            self.refused = Some(compiled);
         }
         is_created
     }
 
-    fn plan_of(&mut self, revision: usize, like: ClassId) -> CompiledId {
-        let (goal, scheduler) = (self.goal, &mut *self.scheduler);
+    fn compile(&mut self, revision: usize, like: ClassId) -> CompiledId {
+        let (goal, plane) = (self.goal, &mut *self.plane);
         if revision == 0 {
-            return goal.plan;
+            return goal.pod;
         }
-        *self.old_plans.entry(revision).or_insert_with(|| {
-            let Some(old) = (goal.old_pod)(scheduler, like) else { return goal.plan };
+        *self.old_compiled.entry(revision).or_insert_with(|| {
+            let Some(old) = (goal.old_pod)(plane.class(like)) else { return goal.pod };
             self.guessed.extend(old.is_guess.then_some(revision));
-            scheduler.plan(old.pod)
+            plane.scheduler.compile(old.pod, plane.neighbours(goal.pod))
         })
     }
 
@@ -197,24 +200,25 @@ impl StatefulSet<'_, '_> {
 
     fn bind(&mut self, ordinal: u64, evicted: &mut Vec<u64>) -> bool {
         let Some(pod) = self.pending.get(&ordinal).copied() else { return false };
-        let (plan, name) = (self.plan_of(pod.revision, pod.class_id), self.name_of(ordinal));
+        let (compiled, name) = (self.compile(pod.revision, pod.class_id), self.name_of(ordinal));
         let member = Replica { claim_templates: &self.goal.workload.controls.volume_claim_templates, name: &name };
-        let evictions = self.scheduler.evicted.len();
-        let Some(node) = self.scheduler.schedule(plan, member) else {
+        let evictions = self.plane.scheduler.evicted().len();
+        let Some(node) = self.plane.schedule(compiled, member) else {
             self.was_tight = true;
             return false;
         };
-        for (victim, _) in &self.scheduler.evicted[evictions..] {
-            self.scheduler.work.spend(self.running.len() / 8);
+        for (victim, _) in &self.plane.scheduler.evicted()[evictions..] {
+            self.plane.work.spend(self.running.len() / 8);
             let is_victim = |_: &u64, pod: &mut OwnPod| (pod.class_id, pod.node) == (*victim, Some(node));
             evicted.extend(self.running.extract_if(.., is_victim).next().map(|(ordinal, _)| ordinal));
         }
         self.pending.remove(&ordinal);
-        self.running.insert(ordinal, OwnPod { revision: pod.revision, ..OwnPod::started(self.scheduler, plan, node) });
+        self.running
+            .insert(ordinal, OwnPod { revision: pod.revision, ..OwnPod::started(self.plane.class_id(compiled), node) });
         true
     }
 
-    fn into_progress(self) -> Progress {
+    fn at_rest(self) -> AtRest {
         // Pods below the partition keep their template by design, so they count as placed.
         let is_done = |(ordinal, _): &(&u64, &OwnPod)| !self.is_outdated(**ordinal);
         let done = self.running.iter().filter(is_done);
@@ -225,16 +229,16 @@ impl StatefulSet<'_, '_> {
             None if (pods.len() as u64) < self.goal.replicas => Some(Stuck::Refused),
             None => self.behind.map(|ordinal| Stuck::Behind(self.name_of(ordinal))),
         };
-        Progress {
+        AtRest {
             replicas: self.goal.replicas,
             placed: pods.len() as u64,
             old_running: (self.running.len() - pods.len()) as u64,
-            stuck_plan: waiting.map_or(self.refused_plan, |(_, pod)| self.old_plans.get(&pod.revision).copied()),
+            stuck_pod: waiting.map_or(self.refused, |(_, pod)| self.old_compiled.get(&pod.revision).copied()),
             was_tight: self.was_tight,
-            is_estimate: !self.guessed.is_empty() && self.scheduler.moves > 0,
+            is_estimate: !self.guessed.is_empty() && self.plane.moves > 0,
             pods,
             stuck,
-            ..Progress::default()
+            ..AtRest::default()
         }
     }
 }

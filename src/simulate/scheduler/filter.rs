@@ -1,4 +1,6 @@
-//! The scheduler's filters; related ones share a file. Each is compiled once into sets of nodes, and kept current as pods move.
+//! The shape of the scheduler's filters. Related ones share a file, and `compiled.rs` lists them in order.
+//!
+//! Each is compiled once into sets of nodes, and kept current as pods move.
 
 pub mod exclusive_claims;
 pub mod inter_pod;
@@ -7,9 +9,12 @@ pub mod room;
 pub mod spread;
 pub mod volumes;
 
+use super::occupancy::{ClassId, Occupancy};
 use crate::model::Text;
+use crate::model::pod::PodClass;
 use crate::model::taint::Taint;
-use crate::model::version::Version;
+use crate::simulate::{PendingPod, Unknown};
+use crate::snapshot::{NodeId, NodeSet};
 
 /// Why a node cannot take a pod, in the order of the scheduler's checks.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -33,33 +38,70 @@ pub enum Reason {
     ExistingAntiAffinity,
 }
 
-impl Reason {
-    /// The scheduler's own words.
-    pub fn text(&self, version: Version) -> String {
-        match self {
-            Reason::NotNamed => "node(s) didn't satisfy plugin(s) [NodeAffinity]",
-            Reason::Cordoned => "node(s) were unschedulable",
-            Reason::NodeName => "node(s) didn't match the requested node name",
-            Reason::Taint(taint) if version.names_the_taint() => {
-                return format!("node(s) had untolerated taint {{{}: {}}}", taint.key, taint.value);
-            }
-            Reason::Taint(_) => "node(s) had untolerated taint(s)",
-            Reason::NodeAffinity => "node(s) didn't match Pod's node affinity/selector",
-            Reason::Ports => "node(s) didn't have free ports for the requested pod ports",
-            Reason::TooManyPods => "Too many pods",
-            Reason::Insufficient(name) => return format!("Insufficient {name}"),
-            Reason::ExclusiveClaim => version.exclusive_claim_reason(),
-            Reason::VolumeAffinity => "node(s) didn't match PersistentVolume's node affinity",
-            Reason::NoVolume => "node(s) didn't find available persistent volumes to bind",
-            Reason::VolumeZone => "node(s) had no available volume zone",
-            Reason::MissingSpreadLabel => {
-                "node(s) didn't match pod topology spread constraints (missing required label)"
-            }
-            Reason::Spread => "node(s) didn't match pod topology spread constraints",
-            Reason::PodAffinity => "node(s) didn't match pod affinity rules",
-            Reason::AntiAffinity => "node(s) didn't match pod anti-affinity rules",
-            Reason::ExistingAntiAffinity => "node(s) didn't satisfy existing pods anti-affinity rules",
+/// The scheduler turns the pod down before it looks at any node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Rejection {
+    /// Each node term names two different nodes.
+    NamesConflict,
+    ClaimNotFound(Text),
+    ClaimLost {
+        claim: Text,
+        volume: Text,
+    },
+    ClaimBeingDeleted(Text),
+    VolumeNotFound(Text),
+    UnboundImmediateClaim,
+    /// This one comes later, in scoring.
+    UnparsablePreference,
+    /// The snapshot lacks the objects that would tell.
+    Unknown(Unknown),
+}
+
+/// The nodes whose bits make one machine word.
+pub const BLOCK: usize = usize::BITS as usize;
+
+/// What a filter may look at while one pod is being scheduled.
+pub struct Cycle<'c> {
+    pub pod: &'c PendingPod,
+    pub occupancy: &'c Occupancy<'c>,
+    /// Each reason that the pod's claims give, with the nodes that it refuses.
+    pub refused_by_volumes: &'c [(Reason, NodeSet)],
+}
+
+/// `count` pods of one class came to a node, or left it.
+pub struct Move<'m> {
+    pub class_id: ClassId,
+    pub class: &'m PodClass,
+    pub node: NodeId,
+    pub count: i64,
+}
+
+/// A Filter plugin. Its constructor is its PreFilter, and runs once for all replicas.
+pub trait Filter {
+    /// The plugin's AddPod and RemovePod.
+    fn on_move(&mut self, _pod: &PendingPod, _moved: &Move<'_>) {}
+
+    /// The nodes of one block that it is known to refuse.
+    fn blocked_in_block(&self, block: usize, cycle: &Cycle<'_>) -> usize;
+
+    /// A check that is too dear to keep current, made only on a node that no filter blocks.
+    fn confirms(&mut self, _node: NodeId, _cycle: &Cycle<'_>) -> bool {
+        true
+    }
+
+    /// Adds its reasons for refusing the node, if it has any.
+    fn blame(&self, node: NodeId, cycle: &Cycle<'_>, reasons: &mut Vec<Reason>);
+}
+
+/// What each class of pod counts towards in one filter. It is worked out when that class first moves.
+#[derive(Default)]
+pub struct ByClass(Vec<Option<Vec<usize>>>);
+
+impl ByClass {
+    pub fn get_or_insert_with(&mut self, class_id: ClassId, work_out: impl FnOnce() -> Vec<usize>) -> &[usize] {
+        if self.0.len() <= class_id {
+            self.0.resize(class_id + 1, None);
         }
-        .into()
+        self.0[class_id].get_or_insert_with(work_out)
     }
 }

@@ -53,8 +53,8 @@ impl<'a> Neighbours<'a> {
     /// The running pods that all of these terms of the incoming pod select.
     pub fn census(&self, terms: &[PodTerm]) -> Census {
         let key = || (std::ptr::from_ref(self.cluster), terms.to_vec());
-        let remembered =
-            Some(self.memo.0.borrow()).filter(|memo| !memo.is_empty()).and_then(|memo| memo.get(&key()).cloned());
+        let has_answers = !self.memo.0.borrow().is_empty();
+        let remembered = if has_answers { self.memo.0.borrow().get(&key()).cloned() } else { None };
         if let Some(census) = remembered {
             self.work.spend(census.len() / 2);
             return census;
@@ -74,7 +74,9 @@ impl<'a> Neighbours<'a> {
         let mut counts = vec![0; self.cluster.nodes.len()];
         nodes.for_each(|node| counts[node] += 1);
         let census: Census = counts.into_iter().enumerate().filter(|(_, count)| *count > 0).collect();
-        self.memo.0.borrow_mut().insert(key(), census.clone());
+        if !self.work.is_spent() {
+            self.memo.0.borrow_mut().insert(key(), census.clone());
+        }
         census
     }
 
@@ -106,7 +108,7 @@ impl<'a> Neighbours<'a> {
         self.selected(selector, Scope::Namespace(&self.home.name))
     }
 
-    /// Pays before it looks, so that a broad selector cannot overrun a small work.
+    /// The work is counted before the search, so that a broad selector cannot overrun a small limit.
     fn selected(&self, selector: &LabelSelector, scope: Scope<'_>) -> Vec<&'a Cohort> {
         self.cluster.pods.selected_if(selector, scope, |cohorts| {
             self.work.spend(10 + cohorts * (STEPS_PER_COHORT + selector.match_expressions.len()));

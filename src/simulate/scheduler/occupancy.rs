@@ -8,7 +8,7 @@ use crate::model::pod::PodClass;
 use crate::model::pod::footprint::Footprint;
 use crate::snapshot::{NodeId, Snapshot};
 
-/// A kind of pod that comes or goes. Rules work out once what each does to them.
+/// The number of a `PodClass` within one run. Filters work out once what each class does to them.
 pub type ClassId = usize;
 
 struct Tally {

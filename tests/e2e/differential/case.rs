@@ -8,7 +8,7 @@ use berth::model::meta::Meta;
 use berth::model::namespace::Namespace;
 use berth::model::workload::Workload;
 use berth::policy::{Policy, Settings};
-use berth::simulate::{Assessment, Evaluator, Replay, Verdict, WorkLimit};
+use berth::simulate::{Assessment, Evaluator, Fit, Replay, Unknown, Verdict, WorkLimit};
 use berth::snapshot::{NodeId, Snapshot};
 use serde_json::{Value, json};
 
@@ -54,12 +54,14 @@ pub fn play(stage: &mut Stage<'_>, scenario: &Scenario, step: usize) -> Report {
         policy: policy.as_ref(),
         cluster: Some(&before),
         settings: &settings,
-        budget: FULL_WORK_LIMIT,
+        work_limit: FULL_WORK_LIMIT,
+        with_diagnosis: true,
+        with_layout: true,
     };
     let origin = Origin::Admission { field_manager: "kubectl-replace" };
     let decision = decision::decide(&Request { workload: &decode(&object), stored: stored.as_ref(), origin }, &context);
     json_patch::patch(&mut object, &decision.patch).unwrap();
-    let foreseen = decision.assessment.unwrap();
+    let foreseen = decision.assessment;
     let written = decode(&write(&object, ""));
 
     // Alike pods that only ever arrive all get the same answer, however early they asked.
@@ -86,15 +88,15 @@ pub fn play(stage: &mut Stage<'_>, scenario: &Scenario, step: usize) -> Report {
 
     let marks = [
         (true, kind.name()),
-        (true, foreseen.verdict.name()),
+        (true, foreseen.verdict().name()),
         (step > 0, "update"),
         (foreseen.is_rollout, "rollout"),
         (!decision.patch.0.is_empty(), "patched"),
         (!decision.relaxed.is_empty(), "relaxed"),
         (!written.pod.priority_class_name.is_empty(), "PriorityClass"),
         (!written.pod.runtime_class_name.is_empty(), "RuntimeClass"),
-        (foreseen.depends_on_chance, "chance: verdict"),
-        (foreseen.may_vary && !foreseen.depends_on_chance, "chance: counts"),
+        (foreseen.depends_on_chance(), "chance: verdict"),
+        (foreseen.may_vary && !foreseen.depends_on_chance(), "chance: counts"),
         (rest.is_behind_old_pod, "behind an old pod"),
         (is_void, "void: Kubernetes overran the quota"),
         (checks_steps, "checked: steps"),
@@ -118,16 +120,16 @@ fn bystanders(pods: &[Value]) -> usize {
 }
 
 fn compare(foreseen: &Assessment, rest: &Rest, has_evicted: bool) -> Result<(), String> {
-    if let Some(reason) = &foreseen.unknown {
+    if let Fit::Unknown(reason) = &foreseen.fit {
         // Nothing else that is drawn is beyond the evaluator.
-        return if reason.contains("below the partition") { Ok(()) } else { Err(format!("unknown: {reason}")) };
+        return if *reason == Unknown::PartitionWithoutPods { Ok(()) } else { Err(format!("unknown: {reason}")) };
     }
     let placed = rest.nodes.len() as u64;
     let fits = placed == rest.wanted;
-    let same_verdict = foreseen.depends_on_chance || foreseen.verdict.fits() == fits;
+    let same_verdict = foreseen.depends_on_chance() || foreseen.verdict().fits() == fits;
     // A pod can also preempt an old one of its own workload, which leaves no trace.
     let same_evictions = !fits
-        || match foreseen.verdict {
+        || match foreseen.verdict() {
             Verdict::Fits => !has_evicted,
             Verdict::FitsWithPreemption => has_evicted || foreseen.is_rollout,
             _ => true,
@@ -147,14 +149,14 @@ fn compare(foreseen: &Assessment, rest: &Rest, has_evicted: bool) -> Result<(), 
 /// Bindings do not show their order, so some order of the real ones must be feasible at every step.
 fn check_steps(workload: &Workload, home: &Namespace, before: &Snapshot, rest: &Rest) -> Result<(), String> {
     let chosen: Vec<NodeId> = rest.nodes.iter().map(|name| before.nodes.named(name).unwrap()).collect();
-    let budget = WorkLimit::new(u64::MAX);
+    let (settings, work) = (Settings::default(), WorkLimit::new(u64::MAX));
     let (mut open, mut seen) = (vec![(Vec::new(), chosen)], BTreeSet::new());
     while let Some((done, left)) = open.pop() {
         if left.is_empty() {
             return Ok(());
         }
-        let evaluator = Evaluator::new(before, &[], &budget);
-        let Ok(mut replay) = Replay::new(workload, home, &evaluator) else { break };
+        let evaluator = Evaluator::new(before, &settings, &work);
+        let Some(mut replay) = Replay::new(workload, evaluator.neighbours(home)) else { break };
         done.iter().for_each(|node| replay.bind(*node));
         let feasible = replay.feasible().unwrap_or_default();
         for at in (0..left.len()).filter(|at| feasible.contains(&left[*at])) {
@@ -170,9 +172,9 @@ fn check_steps(workload: &Workload, home: &Namespace, before: &Snapshot, rest: &
 
 /// For the cluster as it came to rest, whatever chance did on the way.
 fn check_reasons(stored: &Workload, context: &Context<'_>, rest: &Rest) -> Result<(), String> {
-    let request = Request { workload: stored, stored: Some(stored), origin: Origin::Running };
-    let foreseen = decision::detail(&request, context, &decision::decide(&request, context)).unwrap().reasons;
     let nodes = context.cluster.unwrap().nodes.len();
+    let obstacle = decision::decide(&Request::running(stored), context).obstacle;
+    let foreseen = obstacle.map(|obstacle| berth::notes::reasons_of(&obstacle, nodes)).unwrap_or_default();
     let mut real = BTreeMap::new();
     // A DaemonSet's pods each ask for one node.
     for message in rest.refusals.values().take(if stored.kind == Kind::DaemonSet { usize::MAX } else { 1 }) {

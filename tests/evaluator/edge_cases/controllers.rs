@@ -45,7 +45,7 @@ fn two_billion_replicas_that_would_all_fit_spend_the_budget() {
     let cluster = snapshot_of(&[node("n0").allocatable(json!({"pods": "2147483647"}))], NEW);
     for workload in [deployment(2_000_000_000), parallel(2_000_000_000)] {
         let (assessment, _) = crate::world::assess_within(berth::decision::QUICK_WORK_LIMIT, &cluster, &workload);
-        assert_eq!(assessment.unknown.as_deref(), Some("the work budget for one request is spent"));
+        assert_eq!(assessment.fit, berth::simulate::Fit::Unknown(berth::simulate::Unknown::OutOfWork));
     }
 }
 
@@ -66,7 +66,7 @@ fn an_old_replica_set_that_grows_races_the_new_one_for_free_nodes() {
     let cluster = snapshot_of(&[nodes(4), running(apart(1), &["n0"])].concat(), NEW);
     let (assessment, _) = assess(&cluster, &next(apart(6)));
     assert_eq!(
-        (assessment.verdict, assessment.depends_on_chance, assessment.may_vary),
+        (assessment.verdict(), assessment.depends_on_chance(), assessment.may_vary),
         (Verdict::DoesNotFit, false, true)
     );
 }
@@ -78,7 +78,7 @@ fn a_new_pod_can_beat_an_old_replica_set_that_grows_to_the_last_place() {
         NEW,
     );
     let (assessment, _) = assess(&cluster, &next(deployment(6)));
-    assert_eq!((assessment.verdict, assessment.placed, assessment.may_vary), (Verdict::DoesNotFit, 0, true));
+    assert_eq!((assessment.verdict(), assessment.placed, assessment.may_vary), (Verdict::DoesNotFit, 0, true));
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn a_new_pod_may_preempt_while_the_old_one_that_it_waits_for_terminates() {
         ];
         let cluster = snapshot_of(&[full.to_vec(), running(web.clone(), &["n0"])].concat(), NEW);
         let (assessment, _) = assess(&cluster, &next(web.clone()));
-        assert_eq!((assessment.verdict, assessment.may_vary), (Verdict::Fits, may_evict));
+        assert_eq!((assessment.verdict(), assessment.may_vary), (Verdict::Fits, may_evict));
     }
 }
 
@@ -102,14 +102,14 @@ fn a_stall_is_not_certain_if_a_pod_can_slip_in_between_two_deletions() {
     let scoped = term("web", HOSTNAME).with(json!({"matchLabelKeys": ["pod-template-hash"]}));
     let surging = json!({"strategy": {"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}}});
     let (assessment, _) = assess(&cluster, &deployment(3).avoids(scoped).spreads(term("web", ZONE)).spec(surging));
-    assert_eq!((assessment.verdict, assessment.depends_on_chance), (Verdict::DoesNotFit, true));
+    assert_eq!((assessment.verdict(), assessment.depends_on_chance()), (Verdict::DoesNotFit, true));
 }
 
 #[test]
 fn a_quota_leaves_to_chance_which_nodes_get_a_daemon_sets_pods() {
     let cluster = snapshot_of(&[nodes(3), vec![quota(json!({"pods": "2"}))]].concat(), NEW);
     let (assessment, _) = assess(&cluster, &daemon_set());
-    assert_eq!((assessment.verdict, assessment.placed, assessment.may_vary), (Verdict::DoesNotFit, 2, true));
+    assert_eq!((assessment.verdict(), assessment.placed, assessment.may_vary), (Verdict::DoesNotFit, 2, true));
 }
 
 #[test]
@@ -139,7 +139,7 @@ fn pending_pods_of_a_template_that_is_no_longer_stored_stay_pending() {
     let stored = parallel(2).cpu("1").spec(json!({"updateStrategy": {"rollingUpdate": {"partition": 1}}}));
     *cluster.last_mut().unwrap() = stored.clone().with(json!({"status": {"updateRevision": "new"}}));
     let (assessment, _) = assess(&snapshot_of(&cluster, NEW), &stored.cpu("0"));
-    assert_eq!((assessment.verdict, assessment.placed), (Verdict::DoesNotFit, 1));
+    assert_eq!((assessment.verdict(), assessment.placed), (Verdict::DoesNotFit, 1));
 }
 
 #[test]

@@ -153,8 +153,9 @@ fn balance_is_scored_by_what_the_pod_changes_from_1_36() {
     for (version, best) in [("1.35", 0), ("1.36", 1)] {
         let (cluster, budget) = (snapshot_of(&objects, version), WorkLimit::new(u64::MAX));
         let namespace = home(&cluster);
-        let evaluator = Evaluator::new(&cluster, &[], &budget);
-        let mut replay = Replay::new(&workload(&deployment(1).cpu("200m")), &namespace, &evaluator).unwrap();
+        let settings = berth::policy::Settings::default();
+        let evaluator = Evaluator::new(&cluster, &settings, &budget);
+        let mut replay = Replay::new(&workload(&deployment(1).cpu("200m")), evaluator.neighbours(&namespace)).unwrap();
         assert_eq!(replay.best(&[0, 1]), [best], "{version}");
     }
 }

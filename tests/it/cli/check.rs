@@ -53,6 +53,7 @@ fn json_has_the_documented_keys() {
             "node(s) were unschedulable": 1,
         },
         "rollout": "stalls", "relaxed": [], "changes": [], "patch": [], "warnings": null,
+        "newNodes": {}, "codes": ["does-not-fit"],
     });
     assert_eq!(workload, expected);
 }

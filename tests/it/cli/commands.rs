@@ -59,7 +59,7 @@ fn certs_keeps_the_key_private_and_overwrites_only_by_force() {
 }
 
 #[test]
-fn the_demo_shows_a_relaxation_a_pin_a_denial_and_a_stall() {
+fn the_demo_shows_a_relaxation_a_pin_a_denial_a_stall_and_new_nodes() {
     let mut demo = berth("demo", "").exits(0);
     let is_steady = |line: &&str| !line.contains("127.0.0.1");
     demo.stdout = demo.stdout.lines().filter(is_steady).map(|line| format!("{line}\n")).collect();

@@ -112,3 +112,26 @@ fn an_unrelated_priority_class_does_not_make_a_dump_complete() {
     let cluster = [node("n0"), pod("user", "other", "n0").mounts("data"), priority_class("unrelated", 5)];
     assert_eq!(verdict(&cluster, &[], deployment(1).mounts("data")), "unknown");
 }
+
+#[test]
+fn a_class_in_the_input_does_not_pass_for_all_that_the_snapshot_lacks() {
+    let classes = [priority_class("other", 1), runtime_class("other")];
+    for uses in [json!({"priorityClassName": "platform"}), json!({"runtimeClassName": "sandbox"})] {
+        let manifest = deployment(1).pod(uses);
+        assert_eq!(
+            check(&nodes(1), &[], &[&classes[..], std::slice::from_ref(&manifest)].concat())[0]["verdict"],
+            "unknown"
+        );
+        assert_eq!(verdict(&[&classes[..], &nodes(1)].concat(), &[], manifest), "does-not-fit");
+    }
+}
+
+#[test]
+fn a_workload_that_the_snapshot_knows_only_by_its_pods_is_not_denied() {
+    let web = deployment(1).cpu("1");
+    let enforcing = namespace("shop").annotation("berth.dev/mode", "enforce");
+    let snapshot = file(&json!([node("n0"), enforcing, running(&web, &["n0"])[0]]));
+    let report = berth(&format!("check -f - -o json --snapshot {}", snapshot.path().display()), &web.to_string());
+    assert_eq!(report.each("allowed"), json!([true]));
+    assert!(report.stderr.contains("its template is taken to be new"), "{report:#?}");
+}

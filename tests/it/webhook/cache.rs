@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use berth::cluster::{self, Cache, Listing, LiveWorkload, RemoteObject, Unlisted};
+use berth::cluster::{self, Cache, FetchedWorkload, Listing, RemoteObject, Unlisted};
 use berth::metrics::Metrics;
 use berth::model::kind::Kind;
 use berth::model::object::Key;
@@ -281,7 +281,7 @@ async fn a_write_that_admission_denies_is_not_blamed_on_permissions() {
     let (api, client) = ApiServer::start().await;
     api.answer("deployments", 200, page(&[deployment(1)], ""));
     api.answer("web", 403, failure(403));
-    let fresh = LiveWorkload::read(&client, &Key::new(Kind::Deployment, "shop", "web")).await.unwrap().unwrap();
+    let fresh = FetchedWorkload::read(&client, &Key::new(Kind::Deployment, "shop", "web")).await.unwrap().unwrap();
     let error = fresh.annotate(&client, "key", "value").await.err().unwrap().to_string();
     assert!(error.starts_with("cannot patch deployments.apps") && error.ends_with("on cue"), "{error}");
 }

@@ -1,16 +1,19 @@
 //! `berth audit`'s output: the worst first, and nothing about what is sound.
 
+use std::collections::BTreeMap;
+
 use anstyle::Style;
 use anyhow::Result;
 use serde::Serialize;
 
 use crate::cli::render::{self, data, picture};
 use crate::cli::terminal::{BAD, DIM, DOUBTFUL, Page, paint};
-use crate::decision::{Audit, Pile};
 use crate::model::Text;
 use crate::model::kind::Kind;
 use crate::model::workload::Workload;
 use crate::policy::{Relax, Settings};
+use crate::scenario::audit::{Audit, Pile};
+use crate::scenario::placing::lay_out;
 use crate::simulate::{Assessment, Rollout, Verdict};
 use crate::snapshot::Snapshot;
 use crate::text::counted;
@@ -29,6 +32,7 @@ pub struct Audited {
     running: usize,
     pending: usize,
     displaced: usize,
+    new_nodes: BTreeMap<Text, Option<u64>>,
     next_rollout: Rollout,
     relaxed: Vec<Relax>,
     could_be_strict: Vec<Relax>,
@@ -36,6 +40,7 @@ pub struct Audited {
     only_node: Option<Text>,
     only_zone: Option<Text>,
     warnings: Vec<String>,
+    codes: Vec<&'static str>,
     #[serde(skip)]
     title: String,
     #[serde(skip)]
@@ -44,7 +49,7 @@ pub struct Audited {
 
 impl Audited {
     pub fn new(workload: &Workload, audit: Audit, displaced: usize) -> Audited {
-        let assessment = audit.decision.assessment.unwrap_or_else(|| Assessment::out_of_work(workload.replicas()));
+        let assessment = audit.decision.assessment.clone();
         let (only_node, only_zone) = match audit.pile {
             Some(Pile::Node(node)) => (Some(node), None),
             Some(Pile::Zone(zone)) => (None, Some(zone)),
@@ -54,19 +59,21 @@ impl Audited {
             kind: workload.kind,
             namespace: workload.meta.namespace.clone(),
             name: workload.meta.name.clone(),
-            verdict: assessment.verdict,
+            verdict: assessment.verdict(),
             replicas: assessment.replicas,
             placed: assessment.placed,
             running: audit.running,
             pending: audit.pending,
             displaced,
+            new_nodes: data::new_nodes(&assessment),
             next_rollout: audit.next_rollout,
-            relaxed: audit.decision.relaxed,
+            relaxed: audit.decision.relaxed.clone(),
             could_be_strict: audit.could_be_strict,
             predates_policy: audit.predates_policy,
             only_node,
             only_zone,
-            warnings: audit.decision.warnings,
+            warnings: audit.decision.warnings(),
+            codes: audit.decision.codes(),
             title: render::title(workload),
             assessment,
         }
@@ -117,6 +124,7 @@ impl Audited {
             render::fact(page, DIM, "moved", &format!("{} had to move", counted(self.displaced, "pod")));
         }
         self.facts().iter().for_each(|(style, label, text)| render::fact(page, *style, label, text));
+        render::new_nodes(page, &self.assessment);
         render::messages(page, None, &self.warnings);
     }
 }
@@ -139,10 +147,12 @@ pub fn text(mut all: Vec<Audited>, is_named: bool, verbose: bool, cluster: &Snap
     let mut page = Page::default();
     for one in &all[..listed] {
         one.describe(&mut page);
-        let stored =
-            cluster.catalog.workload(one.kind, &one.namespace, &one.name).filter(|_| is_named || one.is_trouble());
-        if let Some(detail) = stored.and_then(|stored| super::detail(&stored.open().ok()?, cluster, settings)) {
-            picture::draw(&mut page, &detail.layout, &detail.assessment, &cluster.nodes, is_named && verbose);
+        if (is_named || one.is_trouble())
+            && let Some(Ok(stored)) =
+                cluster.catalog.workload(one.kind, &one.namespace, &one.name).map(|one| one.open())
+            && let Some(layout) = lay_out(&stored, cluster, settings).layout
+        {
+            picture::draw(&mut page, &layout, &one.assessment, &cluster.nodes, is_named && verbose);
         }
     }
     if let Some(hidden) = (all.len() - sound).checked_sub(listed).filter(|hidden| *hidden > 0) {

@@ -6,20 +6,30 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::rehearsal::Checked;
-use super::scene::Review;
 use crate::cli::manifests::Manifest;
 use crate::cli::render::{self, data, picture};
 use crate::cli::terminal::{self, DIM, DOUBTFUL, GOOD, Page};
+use crate::decision::Decision;
 use crate::model::Text;
 use crate::model::kind::Kind;
+use crate::notes::{self, Denial};
 use crate::policy::Relax;
+use crate::scenario::namespace::NamespaceReview;
+use crate::scenario::sequence::Turn;
 use crate::simulate::{Rollout, Verdict};
 use crate::snapshot::NodeIndex;
 
 pub struct Report {
-    pub namespaces: Vec<Review>,
+    pub namespaces: Vec<(Text, NamespaceReview)>,
     pub workloads: Vec<Checked>,
+}
+
+pub struct Checked {
+    /// Its place among the manifests.
+    pub position: usize,
+    pub turn: Turn,
+    /// The manifest with the patch applied.
+    pub mutated: Value,
 }
 
 #[derive(Serialize)]
@@ -36,44 +46,57 @@ struct WorkloadJson<'a> {
     name: &'a str,
     verdict: Verdict,
     allowed: bool,
-    denial: Option<&'a str>,
+    denial: Option<String>,
     update: bool,
     starts_rollout: bool,
     replicas: u64,
     placed: u64,
     feasible_nodes: &'a [Text],
     placement: BTreeMap<Text, u64>,
+    new_nodes: BTreeMap<Text, Option<u64>>,
     reasons: BTreeMap<String, usize>,
     rollout: Rollout,
     relaxed: &'a [Relax],
-    changes: &'a [String],
+    changes: Vec<String>,
     patch: &'a json_patch::Patch,
     warnings: Vec<String>,
+    codes: Vec<&'static str>,
 }
 
 impl Report {
+    fn turns(&self) -> impl Iterator<Item = &Turn> {
+        self.workloads.iter().map(|checked| &checked.turn)
+    }
+
+    /// Each Namespace's name, denial and warnings.
+    fn reviews(&self) -> impl Iterator<Item = (&Text, Option<String>, Vec<String>)> {
+        self.namespaces
+            .iter()
+            .map(|(name, review)| (name, review.denial.as_ref().map(Denial::to_string), notes::warnings(&review.notes)))
+    }
+
     pub fn has_trouble(&self) -> bool {
-        self.workloads.iter().any(Checked::is_trouble) || self.namespaces.iter().any(|review| review.denial.is_some())
+        self.turns().any(Turn::is_trouble) || self.namespaces.iter().any(|(_, review)| review.denial.is_some())
     }
 
     pub fn text(&self, nodes: &NodeIndex, verbose: bool) -> Page {
         let mut page = Page::default();
-        for Review { name, denial, warnings } in &self.namespaces {
+        for (name, denial, warnings) in self.reviews() {
             if denial.is_some() || !warnings.is_empty() || self.workloads.is_empty() {
                 let verdict = if denial.is_some() { render::DENIED } else { (GOOD, "allowed") };
                 render::headline(&mut page, verdict, &format!("Namespace {name}"), "");
-                render::messages(&mut page, denial.as_deref(), warnings);
+                render::messages(&mut page, denial.as_deref(), &warnings);
             }
         }
-        self.workloads.iter().for_each(|checked| checked.describe(&mut page, nodes, verbose));
+        self.turns().for_each(|turn| describe(turn, &mut page, nodes, verbose));
         if self.workloads.len() > 1 {
-            let count = |wanted: fn(&Checked) -> bool| self.workloads.iter().filter(|one| wanted(one)).count();
+            let count = |wanted: fn(&Decision) -> bool| self.turns().filter(|turn| wanted(&turn.decision)).count();
             let counts = [
-                (count(|one| one.assessment.verdict.fits()), "fitting"),
-                (count(|one| one.assessment.verdict == Verdict::DoesNotFit), "not fitting"),
-                (count(|one| one.assessment.verdict == Verdict::Unknown), "unknown"),
-                (count(|one| !one.decision.patch.is_empty()), "changed"),
-                (count(|one| one.decision.denial.is_some()), "denied"),
+                (count(|one| one.assessment.fits()), "fitting"),
+                (count(|one| one.assessment.does_not_fit()), "not fitting"),
+                (count(|one| one.assessment.is_unknown()), "unknown"),
+                (count(|one| !one.patch.is_empty()), "changed"),
+                (count(|one| one.denial.is_some()), "denied"),
             ];
             render::totals(&mut page, self.workloads.len(), &counts);
         }
@@ -81,11 +104,11 @@ impl Report {
     }
 
     pub fn print_json(&self) -> Result<()> {
-        let namespace = |Review { name, denial, warnings }: &Review| json!({"name": name, "allowed": denial.is_none(), "denial": denial, "warnings": warnings});
-        data::print_json(&Json {
-            workloads: self.workloads.iter().map(Checked::json).collect(),
-            namespaces: self.namespaces.iter().map(namespace).collect(),
-        })
+        let mut namespaces = Vec::new();
+        for (name, denial, warnings) in self.reviews() {
+            namespaces.push(json!({"name": name, "allowed": denial.is_none(), "denial": denial, "warnings": warnings}));
+        }
+        data::print_json(&Json { workloads: self.turns().map(as_json).collect(), namespaces })
     }
 
     pub fn print_yaml(&self, manifests: &[Manifest]) -> Result<()> {
@@ -98,7 +121,7 @@ impl Report {
 
     pub fn print_diff(&self, manifests: &[Manifest]) -> Result<()> {
         let mut page = Page::default();
-        for Checked { workload, position, mutated, .. } in &self.workloads {
+        for Checked { turn: Turn { workload, .. }, position, mutated } in &self.workloads {
             let name = format!("{}/{}/{}", workload.meta.namespace, workload.kind.plural(), workload.name());
             data::diff(&mut page, &name, &manifests[*position].object, mutated)?;
         }
@@ -110,9 +133,10 @@ impl Report {
     /// For the forms that have no place for them.
     fn note_messages(&self) {
         let of_namespaces =
-            self.namespaces.iter().map(|one| (format!("Namespace {}", one.name), &one.denial, one.warnings.clone()));
-        let of_workloads =
-            self.workloads.iter().map(|one| (render::title(&one.workload), &one.decision.denial, one.warnings()));
+            self.reviews().map(|(name, denial, warnings)| (format!("Namespace {name}"), denial, warnings));
+        let of_workloads = self
+            .turns()
+            .map(|turn| (render::title(&turn.workload), turn.decision.denial_text(), turn.decision.warnings()));
         for (title, denial, warnings) in of_namespaces.chain(of_workloads) {
             denial.iter().for_each(|denial| terminal::note(&format!("{title} would be denied: {denial}")));
             warnings.iter().for_each(|warning| terminal::note(&format!("{title}: {warning}")));
@@ -120,59 +144,55 @@ impl Report {
     }
 }
 
-impl Checked {
-    fn describe(&self, page: &mut Page, nodes: &NodeIndex, verbose: bool) {
-        let Checked { workload, decision, assessment, .. } = self;
-        let verdict = if decision.denial.is_some() { render::DENIED } else { render::verdict(assessment.verdict) };
-        render::headline(page, verdict, &render::title(workload), &render::tally(workload.kind, assessment));
-        if decision.denial.is_none() {
-            decision.changes.iter().for_each(|change| render::fact(page, GOOD, "changed", change));
-        }
-        render::messages(page, decision.denial.as_deref(), &self.warnings());
-        if self.is_update && decision.denial.is_none() {
-            let (style, text) = match (decision.starts_rollout, assessment.rollout) {
-                (false, _) => (DIM, "the pod template stays as it is, so nothing restarts"),
-                (true, _) if !assessment.is_rollout || workload.kind.is_batch() => (DIM, "the pod template changes"),
-                (true, _) if self.is_paused() => (DIM, "it is paused, and is judged as it will be once resumed"),
-                (true, Rollout::Completes) => (GOOD, "starts a rollout, which completes"),
-                (true, Rollout::Stalls) => (DOUBTFUL, "starts a rollout, which stalls"),
-                (true, Rollout::Unknown) => (DOUBTFUL, "starts a rollout"),
-            };
-            render::fact(page, style, "update", text);
-        }
-        if let Some(detail) = &self.detail {
-            picture::draw(page, &detail.layout, assessment, nodes, verbose);
-        }
+fn describe(turn: &Turn, page: &mut Page, nodes: &NodeIndex, verbose: bool) {
+    let Turn { workload, decision, .. } = turn;
+    let assessment = &decision.assessment;
+    let verdict = if decision.denial.is_some() { render::DENIED } else { render::verdict(assessment.verdict()) };
+    render::headline(page, verdict, &render::title(workload), &render::tally(workload.kind, assessment));
+    if decision.denial.is_none() {
+        decision.changes().iter().for_each(|change| render::fact(page, GOOD, "changed", change));
     }
-
-    /// The webhook does not judge a bare Pod, so the cause of its verdict is added here.
-    fn warnings(&self) -> Vec<String> {
-        let own = self.detail.as_ref().filter(|_| self.decision.assessment.is_none());
-        let cause = own.and_then(|detail| detail.obstacle.clone().or_else(|| detail.assessment.unknown.clone()));
-        self.decision.warnings.iter().cloned().chain(cause).collect()
+    render::new_nodes(page, assessment);
+    render::messages(page, decision.denial_text().as_deref(), &decision.warnings());
+    if turn.is_update && decision.denial.is_none() {
+        let (style, text) = match (decision.starts_rollout, decision.rollout) {
+            (false, _) => (DIM, "the pod template stays as it is, so nothing restarts"),
+            (true, _) if !assessment.is_rollout || workload.kind.is_batch() => (DIM, "the pod template changes"),
+            (true, _) if turn.is_paused() => (DIM, "it is paused, and is judged as it will be once resumed"),
+            (true, Rollout::Completes) => (GOOD, "starts a rollout, which completes"),
+            (true, Rollout::Stalls) => (DOUBTFUL, "starts a rollout, which stalls"),
+            (true, Rollout::Unknown) => (DOUBTFUL, "starts a rollout"),
+        };
+        render::fact(page, style, "update", text);
     }
+    if let Some(layout) = &decision.layout {
+        picture::draw(page, layout, assessment, nodes, verbose);
+    }
+}
 
-    fn json(&self) -> WorkloadJson<'_> {
-        let Checked { workload, decision, assessment, detail, .. } = self;
-        WorkloadJson {
-            kind: workload.kind,
-            namespace: &workload.meta.namespace,
-            name: workload.name(),
-            verdict: assessment.verdict,
-            allowed: decision.denial.is_none(),
-            denial: decision.denial.as_deref(),
-            update: self.is_update,
-            starts_rollout: decision.starts_rollout,
-            replicas: assessment.replicas,
-            placed: assessment.placed,
-            feasible_nodes: detail.as_ref().map_or(&[], |detail| &detail.layout.feasible),
-            placement: detail.as_ref().map(|detail| detail.layout.placement.clone()).unwrap_or_default(),
-            reasons: detail.as_ref().map(|detail| detail.reasons.clone()).unwrap_or_default(),
-            rollout: assessment.rollout,
-            relaxed: &decision.relaxed,
-            changes: &decision.changes,
-            patch: &decision.patch,
-            warnings: self.warnings(),
-        }
+fn as_json(turn: &Turn) -> WorkloadJson<'_> {
+    let Turn { workload, decision, is_update, nodes } = turn;
+    let Decision { assessment, layout, .. } = decision;
+    WorkloadJson {
+        kind: workload.kind,
+        namespace: &workload.meta.namespace,
+        name: workload.name(),
+        verdict: assessment.verdict(),
+        allowed: decision.denial.is_none(),
+        denial: decision.denial_text(),
+        update: *is_update,
+        starts_rollout: decision.starts_rollout,
+        replicas: assessment.replicas,
+        placed: assessment.placed,
+        feasible_nodes: layout.as_ref().map_or(&[], |layout| &layout.feasible),
+        placement: layout.as_ref().map(|layout| layout.placement.clone()).unwrap_or_default(),
+        new_nodes: data::new_nodes(assessment),
+        reasons: decision.obstacle.as_ref().map(|obstacle| notes::reasons_of(obstacle, *nodes)).unwrap_or_default(),
+        rollout: decision.rollout,
+        relaxed: &decision.relaxed,
+        changes: decision.changes(),
+        patch: &decision.patch,
+        warnings: decision.warnings(),
+        codes: decision.codes(),
     }
 }

@@ -1,4 +1,4 @@
-# The cluster that `berth demo` decides on: three general nodes, and two reserved for batch work.
+# The cluster that `berth demo` decides on: three general nodes, two for batch work, and an empty NodePool.
 apiVersion: v1
 kind: List
 items:
@@ -134,3 +134,20 @@ spec:
     podAntiAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
         - {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: search}}}
+---
+apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata:
+  name: builds
+spec:
+  limits: {cpu: 16}
+  template:
+    spec:
+      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}
+      taints: [{key: dedicated, value: builds, effect: NoSchedule}]
+      requirements:
+        - {key: kubernetes.io/arch, operator: In, values: [arm64]}
+        - {key: karpenter.k8s.aws/instance-cpu, operator: In, values: ["2"]}
+        - {key: topology.kubernetes.io/zone, operator: In, values: [east, west]}
+status:
+  conditions: [{type: Ready, status: "True"}]

@@ -94,3 +94,32 @@ spec:
             - topologyKey: kubernetes.io/hostname
               labelSelector:
                 matchLabels: {app: search}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: builder
+  namespace: shop
+  annotations:
+    scene: Replicas that no node can take today, where Karpenter will add nodes
+spec:
+  replicas: 3
+  selector:
+    matchLabels: {app: builder}
+  template:
+    metadata:
+      labels: {app: builder}
+    spec:
+      nodeSelector: {kubernetes.io/arch: arm64}
+      tolerations: [{key: dedicated, value: builds, effect: NoSchedule}]
+      containers:
+        - name: builder
+          image: example/builder:1.0
+          resources:
+            requests: {cpu: "1", memory: 2Gi}
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: {app: builder}

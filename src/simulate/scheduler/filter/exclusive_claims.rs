@@ -1,14 +1,16 @@
-//! Claims that only one pod in the cluster can use at a time.
+//! VolumeRestrictions: claims that only one pod in the cluster can use at a time.
 
+use super::{Cycle, Filter, Move, Reason};
 use crate::model::Text;
 use crate::model::pod::PodClass;
 use crate::model::storage::Claim;
-use crate::snapshot::Snapshot;
+use crate::simulate::PendingPod;
+use crate::snapshot::{NodeId, Snapshot};
 
 /// A ReadWriteOncePod claim that any pod uses shuts every node to all others.
 pub struct ExclusiveClaims {
     names: Vec<Text>,
-    pub users: i64,
+    users: i64,
 }
 
 impl ExclusiveClaims {
@@ -22,9 +24,23 @@ impl ExclusiveClaims {
         let users = names.iter().flat_map(|name| cluster.pods.using_claim(&pod.namespace, name));
         ExclusiveClaims { users: users.map(|cohort| cluster.nodes_of(cohort).count() as i64).sum(), names }
     }
+}
 
-    /// How many of them a pod of the same namespace uses.
-    pub fn used_by(&self, other: &[Text]) -> i64 {
-        self.names.iter().filter(|name| other.contains(name)).count() as i64
+impl Filter for ExclusiveClaims {
+    fn on_move(&mut self, pod: &PendingPod, moved: &Move<'_>) {
+        if !self.names.is_empty() && moved.class.namespace == pod.class.namespace {
+            self.users +=
+                moved.count * self.names.iter().filter(|name| moved.class.claims.contains(name)).count() as i64;
+        }
+    }
+
+    fn blocked_in_block(&self, _block: usize, _cycle: &Cycle<'_>) -> usize {
+        if self.users > 0 { usize::MAX } else { 0 }
+    }
+
+    fn blame(&self, _node: NodeId, _cycle: &Cycle<'_>, reasons: &mut Vec<Reason>) {
+        if self.users > 0 {
+            reasons.push(Reason::ExclusiveClaim);
+        }
     }
 }

@@ -1,11 +1,11 @@
-//! The filters that look only at the node: cordon, name, taints, selector and affinity.
+//! The filters that look only at the node: NodeUnschedulable, NodeName, TaintToleration and NodeAffinity.
 
+use super::{Cycle, Filter, Reason};
 use crate::model::pod::affinity::{NodePolicy, Spread};
 use crate::model::pod::spec::PodSpec;
 use crate::model::selector::{self, NodeTerm, Operator};
 use crate::model::taint::{self, Effect, Taint};
-use crate::simulate::scheduler::filter::Reason;
-use crate::snapshot::{NodeId, NodeIndex, NodeSet};
+use crate::snapshot::{NodeId, NodeIndex, NodeSet, Snapshot};
 
 pub struct NodeFilter {
     /// The nodes that pass all of these filters.
@@ -87,11 +87,26 @@ impl NodeFilter {
     }
 }
 
+impl Filter for NodeFilter {
+    fn blocked_in_block(&self, block: usize, _cycle: &Cycle<'_>) -> usize {
+        !self.passing.as_slice()[block]
+    }
+
+    fn blame(&self, node: NodeId, cycle: &Cycle<'_>, reasons: &mut Vec<Reason>) {
+        reasons.extend(self.refusal(&cycle.pod.spec, &cycle.occupancy.cluster.nodes, node));
+    }
+}
+
+/// The nodes that a pod's selector, node affinity and tolerations allow.
+pub fn eligible_nodes(spec: &PodSpec, cluster: &Snapshot) -> NodeSet {
+    NodeFilter::new(spec, &cluster.nodes).passing
+}
+
 fn blocks(taint: &Taint, spec: &PodSpec) -> bool {
     taint.blocks() && !taint::is_tolerated(taint, &spec.tolerations)
 }
 
-/// `None` unless every term names a node.
+/// Mirrors the PreFilter of NodeAffinity. `None` unless every term names a node.
 fn named_nodes(terms: &[NodeTerm]) -> Option<Vec<&str>> {
     let mut names = Vec::new();
     terms.first()?;

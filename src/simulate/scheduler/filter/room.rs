@@ -1,12 +1,42 @@
-//! Host ports and resources: whether one node has room for one more pod.
+//! NodePorts and NodeResourcesFit: whether one node has room for one more pod.
 
 use std::ops::ControlFlow;
 
+use super::{Cycle, Filter, Move, Reason};
 use crate::model::pod::footprint::{Footprint, HostPort};
 use crate::model::resources::{CPU, MEMORY, Resources, STORAGE};
-use crate::simulate::scheduler::filter::Reason;
+use crate::simulate::PendingPod;
 use crate::simulate::scheduler::occupancy::Occupancy;
-use crate::snapshot::NodeId;
+use crate::snapshot::{NodeId, NodeSet};
+
+pub struct RoomFilter {
+    /// The nodes that were found full. Room is checked only on a node that is picked.
+    pub full: NodeSet,
+}
+
+impl Filter for RoomFilter {
+    fn on_move(&mut self, _pod: &PendingPod, moved: &Move<'_>) {
+        if moved.count < 0 {
+            self.full.remove(moved.node);
+        }
+    }
+
+    fn blocked_in_block(&self, block: usize, _cycle: &Cycle<'_>) -> usize {
+        self.full.as_slice()[block]
+    }
+
+    fn confirms(&mut self, node: NodeId, cycle: &Cycle<'_>) -> bool {
+        let has_room = fits(&cycle.pod.class.footprint, node, cycle.occupancy);
+        if !has_room {
+            self.full.insert(node);
+        }
+        has_room
+    }
+
+    fn blame(&self, node: NodeId, cycle: &Cycle<'_>, reasons: &mut Vec<Reason>) {
+        refusals(&cycle.pod.class.footprint, node, cycle.occupancy, reasons);
+    }
+}
 
 pub fn fits(pod: &Footprint, node: NodeId, occupancy: &Occupancy<'_>) -> bool {
     check(pod, node, occupancy, |_| ControlFlow::Break(())).is_continue()
@@ -19,6 +49,7 @@ pub fn refusals(pod: &Footprint, node: NodeId, occupancy: &Occupancy<'_>, reason
     });
 }
 
+/// Mirrors `fitsPorts` and `fitsRequest`.
 fn check(
     pod: &Footprint,
     node: NodeId,

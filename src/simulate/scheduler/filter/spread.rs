@@ -1,19 +1,22 @@
-//! Hard topology spread constraints.
+//! PodTopologySpread: hard constraints.
 
+use super::node::NodeFilter;
+use super::{ByClass, Cycle, Filter, Move, Reason};
 use crate::model::pod::PodClass;
 use crate::model::pod::affinity::Spread;
-use crate::simulate::scheduler::filter::Reason;
-use crate::simulate::scheduler::filter::node::NodeFilter;
 use crate::simulate::{Neighbours, PendingPod, WorkLimit};
 use crate::snapshot::{NodeId, NodeSet, Topology};
 
 pub struct SpreadFilter<'a> {
-    constraints: Vec<Constraint<'a>>,
+    constraints: Vec<HardConstraint<'a>>,
     /// The nodes that have every constraint's key.
     pub labelled: NodeSet,
+    /// The constraints that count each class.
+    counting: ByClass,
+    work: &'a WorkLimit,
 }
 
-struct Constraint<'a> {
+struct HardConstraint<'a> {
     /// Its place among the pod's constraints.
     index: usize,
     topology: &'a Topology,
@@ -38,18 +41,19 @@ pub fn counts(spread: &Spread, pod: &PodClass, other: &PodClass) -> bool {
 }
 
 impl<'a> SpreadFilter<'a> {
-    pub fn new(pod: &PendingPod, by_node: &NodeFilter, neighbours: Neighbours<'a>) -> Self {
+    /// Mirrors `calPreFilterState`. Only the nodes that are `present` make domains.
+    pub fn new(pod: &PendingPod, by_node: &NodeFilter, present: &NodeSet, neighbours: Neighbours<'a>) -> Self {
         let work = neighbours.work;
         let cluster = neighbours.cluster;
         let hard = || pod.spec.topology_spread_constraints.iter().enumerate().filter(|(_, spread)| spread.is_hard());
-        let mut labelled = cluster.nodes.all();
+        let mut labelled = present.clone();
         hard().for_each(|(_, spread)| labelled.intersect_with(cluster.nodes.topology(&spread.topology_key).labelled()));
         let constraints = hard().take_while(|_| !work.is_spent()).map(|(index, spread)| {
             let topology = cluster.nodes.topology(&spread.topology_key);
             let counted = by_node.counted_by(spread, &labelled);
             let domains = topology.domains_within(&counted);
             let selects_itself = spread.label_selector.as_ref().is_some_and(|wanted| wanted.matches(&pod.class.labels));
-            let mut constraint = Constraint {
+            let mut constraint = HardConstraint {
                 index,
                 topology,
                 counted,
@@ -68,25 +72,7 @@ impl<'a> SpreadFilter<'a> {
             }
             constraint
         });
-        SpreadFilter { constraints: constraints.collect(), labelled }
-    }
-
-    /// The constraints that count `other`, for `add`.
-    pub fn counting(&self, pod: &PendingPod, other: &PodClass) -> Vec<usize> {
-        let spreads = &pod.spec.topology_spread_constraints;
-        (0..self.constraints.len())
-            .filter(|at| counts(&spreads[self.constraints[*at].index], &pod.class, other))
-            .collect()
-    }
-
-    pub fn add(&mut self, counting: &[usize], node: NodeId, count: i64, work: &WorkLimit) {
-        for at in counting {
-            (0..count.abs()).for_each(|_| self.constraints[*at].add(node, count.signum() as i32, work));
-        }
-    }
-
-    pub fn blocked_in_block(&self, block: usize) -> usize {
-        self.constraints.iter().fold(0, |blocked, constraint| blocked | constraint.blocked.as_slice()[block])
+        SpreadFilter { constraints: constraints.collect(), labelled, counting: ByClass::default(), work }
     }
 
     pub fn refusal(&self, node: NodeId) -> Option<Reason> {
@@ -102,10 +88,41 @@ impl<'a> SpreadFilter<'a> {
     }
 }
 
-impl Constraint<'_> {
+impl Filter for SpreadFilter<'_> {
+    fn on_move(&mut self, pod: &PendingPod, moved: &Move<'_>) {
+        if self.constraints.is_empty() {
+            return;
+        }
+        let spreads = &pod.spec.topology_spread_constraints;
+        let counting = self.counting.get_or_insert_with(moved.class_id, || {
+            let counts_it = |at: &usize| counts(&spreads[self.constraints[*at].index], &pod.class, moved.class);
+            (0..self.constraints.len()).filter(counts_it).collect()
+        });
+        self.work.spend(counting.len());
+        for at in counting {
+            for _ in 0..moved.count.abs() {
+                self.constraints[*at].add(moved.node, moved.count.signum() as i32, self.work);
+            }
+        }
+    }
+
+    fn blocked_in_block(&self, block: usize, _cycle: &Cycle<'_>) -> usize {
+        let unlabelled = !self.labelled.as_slice()[block];
+        self.constraints.iter().fold(unlabelled, |blocked, constraint| blocked | constraint.blocked.as_slice()[block])
+    }
+
+    fn blame(&self, node: NodeId, _cycle: &Cycle<'_>, reasons: &mut Vec<Reason>) {
+        reasons.extend(self.refusal(node));
+    }
+}
+
+impl HardConstraint<'_> {
     /// `step` is 1 or -1.
     fn add(&mut self, node: NodeId, step: i32, work: &WorkLimit) {
-        let Some(domain) = self.topology.domain_of(node).filter(|_| self.counted.contains(node)) else { return };
+        if !self.counted.contains(node) {
+            return;
+        }
+        let Some(domain) = self.topology.domain_of(node) else { return };
         let (before, after) = (self.counts[domain], self.counts[domain] + step);
         self.counts[domain] = after;
         if (before - self.least > self.slack) != (after - self.least > self.slack) {

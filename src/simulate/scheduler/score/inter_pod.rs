@@ -1,4 +1,4 @@
-//! The score for preferred pod affinity and anti-affinity, both the pod's own and its neighbours'.
+//! The score of InterPodAffinity, for preferred affinity and anti-affinity, both the pod's own and its neighbours'.
 
 use crate::model::pod::PodClass;
 use crate::model::pod::affinity::PodTerm;
@@ -54,7 +54,10 @@ impl<'a> InterPodScore<'a> {
         let raw: Vec<i64> = feasible.iter().map(raw_of).collect();
         let (least, most) =
             raw.iter().fold((i64::MAX, i64::MIN), |(least, most), raw| (least.min(*raw), most.max(*raw)));
-        for (total, raw) in totals.iter_mut().zip(raw).filter(|_| most > least) {
+        if most <= least {
+            return;
+        }
+        for (total, raw) in totals.iter_mut().zip(raw) {
             *total += WEIGHT * (100.0 * ((raw - least) as f64 / (most - least) as f64)) as i64;
         }
     }

@@ -1,4 +1,4 @@
-//! The scores that depend only on the node: soft taints, preferred node affinity, and images already pulled.
+//! The scores that depend only on the node: TaintToleration, NodeAffinity and ImageLocality.
 
 use crate::model::node::short_hash;
 use crate::model::pod::spec::PodSpec;

@@ -4,6 +4,7 @@ use crate::model::pod::footprint::Footprint;
 use crate::simulate::scheduler::occupancy::Occupancy;
 use crate::snapshot::NodeId;
 
+/// Mirrors `leastResourceScorer` and `balancedResourceScorer`.
 pub fn score(pod: &Footprint, node: NodeId, occupancy: &Occupancy<'_>) -> i64 {
     let (cluster, load) = (occupancy.cluster, occupancy.cluster.load(node));
     let (cpu, memory) = (cluster.nodes[node].allocatable.cpu, cluster.nodes[node].allocatable.memory);

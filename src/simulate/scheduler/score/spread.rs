@@ -1,11 +1,11 @@
-//! The score for soft spread constraints, or for the scheduler's default ones when the pod has none at all.
+//! The score of PodTopologySpread, for soft constraints, or for the scheduler's default ones when the pod has none at all.
 
-use crate::model::kind::Kind;
 use crate::model::labels::{CONTROLLER_REVISION, HOSTNAME, Labels};
 use crate::model::pod::PodClass;
 use crate::model::pod::affinity::{DEFAULT_SPREADING, Spread};
 use crate::model::selector::LabelSelector;
 use crate::model::service::Service;
+use crate::model::workload::shape::Replacement;
 use crate::simulate::scheduler::filter::node::NodeFilter;
 use crate::simulate::scheduler::filter::spread::counts;
 use crate::simulate::{Neighbours, PendingPod};
@@ -14,12 +14,12 @@ use crate::snapshot::{NodeId, NodeSet, Topology};
 const WEIGHT: i64 = 2;
 
 pub struct SpreadScore<'a> {
-    constraints: Vec<Constraint<'a>>,
+    constraints: Vec<SoftConstraint<'a>>,
     /// With the pod's own constraints, a node that lacks a key scores nothing.
     scored: NodeSet,
 }
 
-struct Constraint<'a> {
+struct SoftConstraint<'a> {
     spread: Spread,
     topology: &'a Topology,
     counted: NodeSet,
@@ -39,7 +39,7 @@ impl<'a> SpreadScore<'a> {
         }
         let constraints = soft.into_iter().take_while(|_| !work.is_spent()).map(|spread| {
             let cohorts = spread.counted().map(|wanted| neighbours.at_home(wanted)).unwrap_or_default();
-            let mut constraint = Constraint {
+            let mut constraint = SoftConstraint {
                 topology: cluster.nodes.topology(&spread.topology_key),
                 counted: by_node.counted_by(&spread, &scored),
                 counts: vec![0; cluster.nodes.len()],
@@ -83,25 +83,28 @@ impl<'a> SpreadScore<'a> {
     }
 }
 
-impl Constraint<'_> {
+impl SoftConstraint<'_> {
     fn bucket(&self, node: NodeId) -> Option<usize> {
         if self.spread.topology_key == HOSTNAME { Some(node) } else { self.topology.domain_of(node) }
     }
 
     fn add(&mut self, node: NodeId, count: i64) {
-        if let Some(bucket) = self.bucket(node).filter(|_| self.counted.contains(node)) {
+        if self.counted.contains(node)
+            && let Some(bucket) = self.bucket(node)
+        {
             self.counts[bucket] += count;
         }
     }
 }
 
-/// Spreads the pods of one ReplicaSet or StatefulSet, or else those behind the same Services.
+/// Mirrors `DefaultSelector`. It spreads the pods of one ReplicaSet or StatefulSet, or else those behind the same Services.
 fn defaults(pod: &PendingPod, neighbours: Neighbours<'_>) -> Vec<Spread> {
     let labels = &pod.class.labels;
     // The template's labels stand in for the owner's selector: within a revision, both select the same pods.
-    let match_labels = match pod.class.owner {
-        Some((Kind::ReplicaSet, _)) => labels.clone(),
-        Some((Kind::StatefulSet, _)) => labels.without(CONTROLLER_REVISION),
+    let workload = pod.class.owner.as_ref().and_then(|owner| owner.workload(labels));
+    let match_labels = match workload.map(|(kind, _)| kind.shape().replacement) {
+        Some(Replacement::ByReplicaSet) => labels.clone(),
+        Some(Replacement::ByOrdinal) => labels.without(CONTROLLER_REVISION),
         _ => {
             let services = neighbours.cluster.catalog.within::<Service>(&pod.class.namespace);
             let selectors = services.map(|service| &service.spec.selector).filter(|wanted| labels.contains_all(wanted));
