@@ -15,7 +15,7 @@ resources:
   limits: {memory: 512Mi}
 
 # The file given to `berth serve --config`: grantableTolerations, elasticPools, maxConcurrentRepairs,
-# trustedCallerNamespaces, clusterAutoscalerNamespaces, fixedSize.
+# trustedCallerNamespaces, clusterAutoscalerNamespaces, nodeAutoProvisioning, fixedSize.
 config: {}
 
 repair:

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use berth::admission::{Answer, Endpoint, Review, answer};
+use berth::admission::{Endpoint, Review, answer};
 use berth::decision::{Context, QUICK_WORK_LIMIT};
 use berth::model::kind::Kind;
 use berth::model::namespace::Namespace;
@@ -78,9 +78,12 @@ fn review(body: &[u8], annotations: &[(&str, &str)]) {
         policy: policy.as_ref(),
         cluster: Some(&CLUSTER),
         settings: &settings,
-        budget: QUICK_WORK_LIMIT,
+        work_limit: QUICK_WORK_LIMIT,
+        with_diagnosis: true,
+        with_layout: false,
     };
-    let Answer { patch, warnings, .. } = answer(&review, &context);
+    let answer = answer(&review, &context);
+    let (warnings, patch) = (answer.warnings(), answer.patch);
     assert!(warnings.iter().all(|warning| warning.len() <= 256 && !warning.contains(char::is_control)));
 
     let (Some(kind), Some(sent), false) = (Kind::named(review.subject.kind_name()), review.object(), patch.is_empty())

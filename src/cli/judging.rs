@@ -13,7 +13,7 @@ use crate::text::{nearest, quoted};
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "judging")]
 pub struct Args {
-    /// The server's configuration file, for its elastic pools and its limit on tolerations
+    /// The server's configuration file, for what it says of autoscalers and tolerations
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }

@@ -33,7 +33,7 @@ pub struct Args {
     #[arg(long, value_name = "VERSION")]
     pub kubernetes_version: Option<Version>,
 
-    /// A YAML file with grantableTolerations, elasticPools, maxConcurrentRepairs and trustedCallerNamespaces
+    /// A YAML file of settings for autoscalers, tolerations, repair and trusted callers
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
 

@@ -7,6 +7,8 @@ mod findings;
 mod injection;
 mod layering;
 mod marks;
+#[path = "../objects/mod.rs"]
+mod objects;
 mod relaxing;
 mod stage;
 mod updates;

@@ -11,34 +11,20 @@ use berth::simulate::Verdict;
 use berth::snapshot::Builder;
 use serde_json::{Value, json};
 
-pub const HOSTNAME: &str = "kubernetes.io/hostname";
-pub const ZONE: &str = "topology.kubernetes.io/zone";
-pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+use crate::objects::{self, Edit};
+pub use crate::objects::{HOSTNAME, PREFERRED, REQUIRED, ZONE};
 
+/// With 4 CPUs and 4Gi.
 pub fn node(name: &str, labels: Value) -> Value {
-    let mut node = json!({
-        "kind": "Node", "metadata": {"name": name, "labels": {HOSTNAME: name}},
-        "status": {"allocatable": {"cpu": "4", "memory": "4Gi", "pods": "110"}},
-    });
-    json_patch::merge(&mut node["metadata"]["labels"], &labels);
-    node
+    objects::node(name).allocatable(json!({"cpu": "4", "memory": "4Gi"})).with(json!({"metadata": {"labels": labels}}))
 }
 
 pub fn web(replicas: u32, pod_spec: Value) -> Value {
-    let mut spec = json!({"containers": [{"name": "app", "image": "web:1"}]});
-    json_patch::merge(&mut spec, &pod_spec);
-    json!({
-        "kind": "Deployment", "metadata": {"name": "web", "namespace": "shop"},
-        "spec": {
-            "replicas": replicas, "selector": {"matchLabels": {"app": "web"}},
-            "template": {"metadata": {"labels": {"app": "web"}}, "spec": spec},
-        },
-    })
+    objects::deployment(replicas).image("web:1").pod(pod_spec)
 }
 
 pub fn term(key: &str) -> Value {
-    json!({"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": key})
+    objects::term("web", key)
 }
 
 pub fn apart(terms: &[Value]) -> Value {
@@ -54,9 +40,8 @@ pub fn on_nodes(terms: &[&[Value]]) -> Value {
     json!({"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}})
 }
 
-pub fn merged(mut object: Value, patch: Value) -> Value {
-    json_patch::merge(&mut object, &patch);
-    object
+pub fn merged(object: Value, patch: Value) -> Value {
+    object.with(patch)
 }
 
 pub fn new_image(mut workload: Value) -> Value {

@@ -110,6 +110,40 @@ fn a_crd_that_is_installed_later_is_followed_and_its_removal_harms_nothing() {
 }
 
 #[test]
+fn a_node_pool_installed_after_berth_changes_the_next_answer() {
+    let mut cluster = enforcing();
+    let api = cluster.api().clone();
+    assert_gives_verdicts(&cluster);
+
+    let installed = install_node_pools(&api);
+    let set_limit = |nodes: u32| {
+        let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
+        let zones = json!([{"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["a"]}]);
+        let spec =
+            json!({"limits": {"nodes": nodes}, "template": {"spec": {"nodeClassRef": class, "requirements": zones}}});
+        let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+        api.patch(&path_of(&node_pool("general")), &json!({"spec": spec, "status": status}));
+    };
+    set_limit(1);
+    let path = || format!("/apis/apps/v1/namespaces/{}/deployments?dryRun=All", cluster.namespace);
+    wait_until("the pool's limit to count", || {
+        api.request("POST", &path(), &required(3))
+            .body
+            .to_string()
+            .contains("NodePool general is at its limit of 1 node")
+    });
+    assert_eq!(cluster.dry_run(&required(2)).ok().stderr, "");
+    let report =
+        cluster.cli(&format!("check -n {} -o json -f -", cluster.namespace), &required(2).to_string()).ok().json();
+    assert_eq!(report["workloads"][0]["newNodes"], json!({"general": 1}));
+
+    drop(installed);
+    let replica = &cluster.berth().replicas[0];
+    wait_until("the CRD's removal", || has_coverage(replica, Kind::NodePool, "not-installed"));
+    assert_gives_verdicts(&cluster);
+}
+
+#[test]
 fn forbidden_kinds_are_logged_once_and_told_from_those_that_are_not_installed() {
     let mut cluster = enforcing();
     let (api, shipped) = (cluster.api().clone(), cluster.api().get(ROLE)["rules"].take());
