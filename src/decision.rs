@@ -52,7 +52,7 @@ pub struct Decision {
     pub rollout: Rollout,
     /// What keeps the next pod from running.
     pub obstacle: Option<Obstacle>,
-    /// Of the very run that was assessed. Only if the context asks for it, and the verdict is known.
+    /// Where the assessed replicas land. `None` unless the context asks for it and the verdict is known.
     pub layout: Option<Layout>,
     /// Deciding again with a higher work limit could say more.
     pub out_of_work: bool,
@@ -179,7 +179,7 @@ fn decide_workload(assessor: &Assessor<'_>) -> Decision {
 }
 
 /// The webhook pins a Pod in one review and validates it in another, and leaves its fit to the scheduler.
-/// For a manifest, this stands for all three.
+/// For a manifest, this function does all three: it pins, validates and assesses.
 fn decide_pod(assessor: &Assessor<'_>) -> Decision {
     let Assessor { request, context, .. } = assessor;
     let mut decision = Decision::unchanged(request.workload, Unknown::BarePod);

@@ -25,23 +25,23 @@ pub const CLIENT_CERTIFICATE: &str = "client-certificate";
 const COVERAGE_LABELS: [(Coverage, &str); 3] =
     [(Coverage::Complete, "complete"), (Coverage::NotInstalled, "not-installed"), (Coverage::Unreadable, "unreadable")];
 
-type LabelSet<const N: usize> = [(&'static str, &'static str); N];
+type MetricLabels<const N: usize> = [(&'static str, &'static str); N];
 
 pub struct Metrics {
     registry: Registry,
-    admissions: Family<LabelSet<3>, Counter>,
+    admissions: Family<MetricLabels<3>, Counter>,
     admission_duration: Histogram,
-    cache_objects: Family<LabelSet<1>, Gauge>,
-    cache_coverage: Family<LabelSet<2>, Gauge>,
+    cache_objects: Family<MetricLabels<1>, Gauge>,
+    cache_coverage: Family<MetricLabels<2>, Gauge>,
     cache_age: Gauge<f64, AtomicU64>,
-    cache_relists: Family<LabelSet<1>, Counter>,
-    cache_undecodable: Family<LabelSet<1>, Counter>,
+    cache_relists: Family<MetricLabels<1>, Counter>,
+    cache_undecodable: Family<MetricLabels<1>, Counter>,
     /// Without labels. A family has no sample until it is set, whereas a zero would read as expired.
-    certificate_expiry: Family<LabelSet<0>, Gauge>,
+    certificate_expiry: Family<MetricLabels<0>, Gauge>,
     certificate_rejections: Counter,
     dropped_log_lines: Counter,
-    refused_connections: Family<LabelSet<1>, Counter>,
-    repairs: Family<LabelSet<1>, Counter>,
+    refused_connections: Family<MetricLabels<1>, Counter>,
+    repairs: Family<MetricLabels<1>, Counter>,
 }
 
 impl Default for Metrics {
@@ -132,6 +132,6 @@ impl Metrics {
     }
 }
 
-fn by(kind: Kind) -> LabelSet<1> {
+fn by(kind: Kind) -> MetricLabels<1> {
     [("kind", kind.name())]
 }

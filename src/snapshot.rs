@@ -18,9 +18,10 @@ pub use nodes::{NodeId, NodeIndex, NodeSet};
 pub use pods::{Cohort, Load, Member, PodIndex, Scope};
 pub use topology::Topology;
 
+use crate::model::Text;
 use crate::model::kind::Kind;
 use crate::model::labels::JOB_NAME;
-use crate::model::pod::{Pod, PodClass, PodId};
+use crate::model::pod::{Pod, PodClass};
 use crate::model::selector::LabelSelector;
 use crate::model::version::Version;
 use crate::model::workload::Workload;
@@ -35,6 +36,8 @@ pub struct Snapshot {
     pub nodes: Arc<NodeIndex>,
     pub pods: PodIndex,
     pub catalog: Catalog,
+    /// The nodes that pods name and the cluster lacks. One that is added gets those pods.
+    missing_nodes: imbl::OrdMap<Text, nodes::Slot>,
 }
 
 impl Snapshot {
@@ -71,11 +74,15 @@ impl Snapshot {
         Pod { id: member.id, class: cohort.class.clone(), node, state: member.state }
     }
 
-    /// It looks through the whole namespace.
-    pub fn pod_named(&self, namespace: &str, name: &str) -> Option<Pod> {
-        let id = PodId::of(namespace, name);
-        let mut cohorts = self.pods.selected(&LabelSelector::default(), Scope::Namespace(namespace)).into_iter();
-        cohorts.find_map(|cohort| Some(self.pod(cohort, cohort.members.iter().find(|member| member.id == id)?)))
+    /// It looks through every pod.
+    pub fn pods_where(&self, is_wanted: impl Fn(&Member) -> bool) -> Vec<Pod> {
+        let mut pods = Vec::new();
+        for cohort in self.pods.cohorts() {
+            pods.extend(
+                cohort.members.iter().filter(|member| is_wanted(member)).map(|member| self.pod(cohort, member)),
+            );
+        }
+        pods
     }
 
     /// The pods that a workload has.

@@ -56,7 +56,9 @@ pub fn new_nodes(page: &mut Page, assessment: &Assessment) {
 
 /// What the webhook tells whoever applies the object.
 pub fn messages(page: &mut Page, denial: Option<&str>, warnings: &[String]) {
-    denial.into_iter().for_each(|denial| fact(page, BAD, "reason", denial));
+    if let Some(denial) = denial {
+        fact(page, BAD, "reason", denial);
+    }
     warnings.iter().for_each(|warning| fact(page, DOUBTFUL, "warning", warning));
 }
 

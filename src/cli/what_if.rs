@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, bail};
 
-use super::judging;
+use super::settings;
 use crate::model::Text;
 use crate::model::meta::PREFIX;
 use crate::model::namespace::Namespace;
@@ -104,7 +104,7 @@ impl Args {
 
 impl AnnotationFlag {
     fn annotated(&self, cluster: &Snapshot, settings: &Settings) -> Result<Namespace> {
-        judging::require_namespace(&self.namespace, cluster)?;
+        settings::require_namespace(&self.namespace, cluster)?;
         let mut namespace = cluster.catalog.namespace(&self.namespace).into_owned();
         match &self.value {
             Some(value) => namespace.annotations.insert(self.key.clone(), value.clone()),
@@ -119,7 +119,7 @@ impl AnnotationFlag {
 }
 
 fn no_such_node(nodes: &NodeIndex, name: &str) -> anyhow::Error {
-    judging::no_such("node", name, nodes.iter().map(|node| node.name.as_str()))
+    settings::no_such("node", name, nodes.iter().map(|node| node.name.as_str()))
 }
 
 fn chosen(nodes: &NodeIndex, text: &str) -> Result<NodeSet> {

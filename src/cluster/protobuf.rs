@@ -40,45 +40,45 @@ pub(super) enum Shape {
 }
 
 #[derive(Clone, Copy)]
-enum Wire<'a> {
+enum WireValue<'a> {
     Number(u64),
     Bytes(&'a [u8]),
 }
 
 /// The message in an answer's body.
 pub(super) fn content(body: &[u8]) -> Result<&[u8], Malformed> {
-    let content = Wire::Bytes(body.strip_prefix(MAGIC).ok_or(Malformed)?).field(ENVELOPE_CONTENT)?.bytes()?;
+    let content = WireValue::Bytes(body.strip_prefix(MAGIC).ok_or(Malformed)?).field(ENVELOPE_CONTENT)?.bytes()?;
     // Even an empty list has metadata.
     if content.is_empty() { Err(Malformed) } else { Ok(content) }
 }
 
 pub(super) fn items(list: &[u8]) -> Result<Vec<&[u8]>, Malformed> {
-    let fields = Wire::Bytes(list).fields()?;
+    let fields = WireValue::Bytes(list).fields()?;
     fields.into_iter().filter(|(number, _)| *number == LIST_ITEMS).map(|(_, item)| item.bytes()).collect()
 }
 
 pub(super) fn to_json(message: &[u8], fields: Fields) -> serde_json::Result<String> {
-    serde_json::to_string(&AsJson(Shape::Message(fields), &[(0, Wire::Bytes(message))]))
+    serde_json::to_string(&AsJson(Shape::Message(fields), &[(0, WireValue::Bytes(message))]))
 }
 
-impl<'a> Wire<'a> {
+impl<'a> WireValue<'a> {
     /// A missing field, which reads as zero or as empty.
-    const UNSET: Wire<'a> = Wire::Bytes(&[]);
+    const UNSET: WireValue<'a> = WireValue::Bytes(&[]);
 
     fn number(self) -> Result<i64, Malformed> {
         match self {
-            Wire::Number(bits) => Ok(bits.cast_signed()),
-            Wire::Bytes([]) => Ok(0),
-            Wire::Bytes(_) => Err(Malformed),
+            WireValue::Number(bits) => Ok(bits.cast_signed()),
+            WireValue::Bytes([]) => Ok(0),
+            WireValue::Bytes(_) => Err(Malformed),
         }
     }
 
     fn bytes(self) -> Result<&'a [u8], Malformed> {
-        if let Wire::Bytes(bytes) = self { Ok(bytes) } else { Err(Malformed) }
+        if let WireValue::Bytes(bytes) = self { Ok(bytes) } else { Err(Malformed) }
     }
 
-    fn field(self, wanted: u32) -> Result<Wire<'a>, Malformed> {
-        let mut found = Wire::UNSET;
+    fn field(self, wanted: u32) -> Result<WireValue<'a>, Malformed> {
+        let mut found = WireValue::UNSET;
         self.each_field(|number, value| {
             if number == wanted {
                 found = value;
@@ -88,21 +88,21 @@ impl<'a> Wire<'a> {
     }
 
     /// Sorted by number.
-    fn fields(self) -> Result<Vec<(u32, Wire<'a>)>, Malformed> {
+    fn fields(self) -> Result<Vec<(u32, WireValue<'a>)>, Malformed> {
         let mut fields = Vec::with_capacity(32);
         self.each_field(|number, value| fields.push((number, value)))?;
         fields.sort_by_key(|(number, _)| *number);
         Ok(fields)
     }
 
-    fn each_field(self, mut take: impl FnMut(u32, Wire<'a>)) -> Result<(), Malformed> {
+    fn each_field(self, mut take: impl FnMut(u32, WireValue<'a>)) -> Result<(), Malformed> {
         let rest = &mut self.bytes()?;
         while !rest.is_empty() {
             match decode_key(rest)? {
-                (number, WireType::Varint) => take(number, Wire::Number(decode_varint(rest)?)),
+                (number, WireType::Varint) => take(number, WireValue::Number(decode_varint(rest)?)),
                 (number, WireType::LengthDelimited) => {
                     let length = prost::decode_length_delimiter(&mut *rest)?;
-                    take(number, Wire::Bytes(rest.split_off(..length).ok_or(Malformed)?));
+                    take(number, WireValue::Bytes(rest.split_off(..length).ok_or(Malformed)?));
                 }
                 (number, other) => skip_field(other, number, rest, DecodeContext::default())?,
             }
@@ -118,13 +118,14 @@ impl From<prost::DecodeError> for Malformed {
 }
 
 /// Every occurrence of one field.
-struct AsJson<'a>(Shape, &'a [(u32, Wire<'a>)]);
+struct AsJson<'a>(Shape, &'a [(u32, WireValue<'a>)]);
 
 impl<'a> Serialize for AsJson<'a> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         let AsJson(shape, all) = *self;
-        let last = all.last().map_or(Wire::UNSET, |(_, value)| *value);
-        let part = |whole: Wire<'a>, number: u32| whole.field(number).map_err(S::Error::custom).map(|part| [(0, part)]);
+        let last = all.last().map_or(WireValue::UNSET, |(_, value)| *value);
+        let part =
+            |whole: WireValue<'a>, number: u32| whole.field(number).map_err(S::Error::custom).map(|part| [(0, part)]);
         match shape {
             // Go's JSON encoder replaces what is not UTF-8, too.
             Shape::Text => out.serialize_str(&String::from_utf8_lossy(last.bytes().map_err(S::Error::custom)?)),
@@ -134,9 +135,9 @@ impl<'a> Serialize for AsJson<'a> {
                 number => number.serialize(out),
             },
             Shape::Flag => (last.number().map_err(S::Error::custom)? != 0).serialize(out),
-            Shape::Time if matches!(last, Wire::Bytes([])) => out.serialize_none(),
+            Shape::Time if matches!(last, WireValue::Bytes([])) => out.serialize_none(),
             Shape::Time => {
-                let seconds = last.field(1).and_then(Wire::number).map_err(S::Error::custom)?;
+                let seconds = last.field(1).and_then(WireValue::number).map_err(S::Error::custom)?;
                 match Timestamp::from_second(seconds) {
                     Ok(time) => out.collect_str(&time),
                     Err(_) => out.collect_str(&Timestamp::MAX),
@@ -160,7 +161,7 @@ impl<'a> Serialize for AsJson<'a> {
     }
 }
 
-fn write_fields<M: SerializeMap>(map: &mut M, fields: Fields, message: Wire<'_>) -> Result<(), M::Error> {
+fn write_fields<M: SerializeMap>(map: &mut M, fields: Fields, message: WireValue<'_>) -> Result<(), M::Error> {
     for all in message.fields().map_err(M::Error::custom)?.chunk_by(|a, b| a.0 == b.0) {
         match fields.iter().find(|(number, ..)| *number == all[0].0) {
             Some((_, _, Shape::Inline(fields))) => write_fields(map, fields, all[0].1)?,

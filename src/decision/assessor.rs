@@ -21,7 +21,7 @@ pub struct Assessor<'a> {
 
 impl<'a> Assessor<'a> {
     pub fn new(request: Request<'a>, context: Context<'a>, work: &'a WorkLimit) -> Self {
-        // A Job's pods wait their turn, and a DaemonSet's have no choice of node.
+        // Only replicated kinds are relaxed: a Job's pods can wait for room, and a DaemonSet's have no choice of node.
         let allowed = match context.policy {
             Some(policy) if request.workload.kind.is_replicated() => policy.relax,
             _ => Relaxable::NONE,
@@ -126,11 +126,12 @@ impl<'a> Assessor<'a> {
 
     /// Runs `job` on a share of the work limit, so that costly advice never costs a verdict.
     pub fn for_advice<T>(&self, job: impl FnOnce() -> T) -> T {
-        // It is worth about a tenth of a second.
+        // About a tenth of a second of work.
         const MOST_STEPS: u64 = 5_000_000;
         let share = self.work.left().min(MOST_STEPS);
         let (found, spent) = self.work.apart(share, job);
-        // A share that was cut short counts, so that a quick decision is made again with the full limit.
+        // Under the quick limit the advice is charged to the request, so that running out leads to a second decision
+        // with the full limit.
         if share < MOST_STEPS {
             self.work.spend(spent as usize);
         }

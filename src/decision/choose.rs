@@ -14,7 +14,7 @@ use super::request::Origin;
 use crate::model::applied::marks;
 use crate::model::workload::rules::{Field, Rules};
 
-pub fn choose<'j>(assessor: &'j Assessor<'_>, intent: &Intent) -> Choice<'j> {
+pub fn choose<'s>(assessor: &'s Assessor<'_>, intent: &Intent) -> Choice<'s> {
     // A Scale has nothing that could be patched.
     if assessor.request.origin == Origin::Scale {
         return Choice::as_sent(assessor);
@@ -27,7 +27,7 @@ pub fn choose<'j>(assessor: &'j Assessor<'_>, intent: &Intent) -> Choice<'j> {
 }
 
 /// `None` leaves the workload as it was sent.
-fn for_new_template<'j>(assessor: &'j Assessor<'_>, intent: &Intent) -> Option<Choice<'j>> {
+fn for_new_template<'s>(assessor: &'s Assessor<'_>, intent: &Intent) -> Option<Choice<'s>> {
     if !assessor.is_changeable() {
         return None;
     }

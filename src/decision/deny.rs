@@ -20,7 +20,8 @@ pub fn deny(
 ) -> Option<Denial> {
     let Assessor { request, context, .. } = assessor;
     let policy = assessor.governing_policy()?;
-    // Under the in-tree plugins such a template runs no pods, which is fewer than any that they would accept.
+    // The in-tree plugins refuse every pod of a violating template, so it is worse than any stored template that they
+    // accept.
     let stored_violates = || request.stored.is_some_and(|stored| violation::in_tree(&stored.pod, policy).is_some());
     let reasons: Vec<Note> = match &diagnosis.violation {
         Some(violation) if !stored_violates() => vec![Note::Violation(violation.clone())],
@@ -29,7 +30,7 @@ pub fn deny(
         }
         _ => return None,
     };
-    let Some(first) = reasons.first() else { return None };
+    let first = reasons.first()?;
 
     let is_exempt = !matches!(intent.relation, Relation::Create | Relation::New)
         || request.workload.kind.is_batch()

@@ -35,7 +35,7 @@ impl Diagnosis {
         self.of_fit.iter().find(|note| matches!(note, Note::DoesNotFit(shortfall) if shortfall.is_certain()))
     }
 
-    /// The most pressing first. A denial says all that they would, but for the findings.
+    /// All notes, the most pressing first. With a denial only the findings remain, since the denial covers the rest.
     pub fn into_notes(self, of_choice: Vec<Note>, is_denied: bool) -> Vec<Note> {
         if is_denied {
             return self.findings;
@@ -45,13 +45,13 @@ impl Diagnosis {
     }
 }
 
-/// `outcome` is that of `rules`.
-pub fn diagnose<'j>(
-    assessor: &'j Assessor<'_>,
+/// `outcome` is the assessment of `rules`.
+pub fn diagnose<'s>(
+    assessor: &'s Assessor<'_>,
     intent: &Intent,
     rules: &Rules,
     is_sized: bool,
-    outcome: Outcome<'j>,
+    outcome: Outcome<'s>,
     obstacle: Option<&Obstacle>,
 ) -> Diagnosis {
     let (kind, is_scale) = (assessor.workload().kind, assessor.request.origin == Origin::Scale);
@@ -130,7 +130,7 @@ fn problems(assessor: &Assessor<'_>) -> Vec<Note> {
 
 fn in_tree_violation(assessor: &Assessor<'_>, rules: &Rules) -> Option<Violation> {
     let policy = assessor.context.active_policy()?;
-    // Most namespaces have neither, and the pod spec is dear to build.
+    // Most namespaces have neither, and building the pod spec is expensive.
     if policy.node_selector.is_empty() && policy.toleration_whitelist.is_empty() {
         return None;
     }

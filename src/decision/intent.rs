@@ -1,4 +1,4 @@
-//! What the author means by a write, and how that stands to what is stored.
+//! What the author means by a write, and how that relates to the stored workload.
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
@@ -19,7 +19,7 @@ pub enum Relation {
     /// The template of an earlier ReplicaSet, to be reused as it is.
     Rollback,
     /// A rollback that must be decided again: it escapes today's pins, or its kind keeps no records of revisions.
-    RollbackAfresh,
+    RollbackDecidedAgain,
     Same,
     New,
 }
@@ -86,6 +86,7 @@ impl<'a> Update<'a> {
                 let authorship = Authorship::of_update(incoming, stored, field_manager);
                 (authorship, Authorship::of_stored(stored), is_replaced && incoming.rules != stored.rules)
             }
+            Origin::Edit => (Authorship::of_update(incoming, stored, ""), Authorship::of_stored(stored), false),
             origin => (Authorship::default(), Authorship::default(), origin == Origin::Manifest),
         };
         let stored_intent = (incoming.shares_template_with(stored))
@@ -112,7 +113,7 @@ impl<'a> Update<'a> {
         if self.foreign.is_none() || self.is_same(&rules) {
             return rules;
         }
-        // What a client did not overwrite of the stored entries is still there too.
+        // Berth's stored entries that the client did not overwrite are still in the template, so they come out too.
         let nobody = Authorship::default();
         let mut changes = changes(&self.foreign).to_vec();
         let rest = take_out(&incoming.rules, &changes, &nobody);
@@ -121,22 +122,22 @@ impl<'a> Update<'a> {
         self.sent_without(&changes)
     }
 
-    /// With the author's rules, which for a rollback are those of the earlier revision.
+    /// Also returns the author's rules, which for a rollback are those of the earlier revision.
     fn relation(&self, context: &Context<'_>) -> (Relation, Rules) {
         let (incoming, rules) = (self.request.workload, self.authors_rules());
         let (is_same, may_be_undo) = (self.is_same(&rules), may_be_undo(self.request.origin));
         if (may_be_undo || !is_same) && is_rollback(self.request, context, self.foreign.as_ref()) {
             let escapes = context.changing_policy().is_some_and(|policy| escaped_pin(incoming, policy).is_some());
-            let relation = if escapes { Relation::RollbackAfresh } else { Relation::Rollback };
+            let relation = if escapes { Relation::RollbackDecidedAgain } else { Relation::Rollback };
             return (relation, self.sent_without(changes(&self.foreign)));
         }
         if is_same {
             return (Relation::Same, rules);
         }
         if may_be_undo && let Some(earlier) = earlier_changes(incoming, self.record.as_ref(), self.stored_changes()) {
-            return (Relation::RollbackAfresh, self.sent_without(earlier));
+            return (Relation::RollbackDecidedAgain, self.sent_without(earlier));
         }
-        (if self.authorship.is_by_undo() { Relation::RollbackAfresh } else { Relation::New }, rules)
+        (if self.authorship.is_by_undo() { Relation::RollbackDecidedAgain } else { Relation::New }, rules)
     }
 
     fn strategy(&self) -> Strategy {
@@ -166,7 +167,7 @@ fn changes(record: &Option<Applied>) -> &[Change] {
     record.as_ref().map_or(&[], |record| &record.changes)
 }
 
-/// A forged record could put back anything, so a result that is not valid counts for nothing.
+/// `rules` without Berth's `changes`. A record can be forged, so a result that is not valid is discarded.
 fn without(workload: &Workload, rules: &Rules, changes: &[Change], authorship: &Authorship<'_>) -> Rules {
     let changes = if changes.len() > 2 * MOST_RULES { &[] } else { changes };
     if changes.is_empty() && !marks::any(rules) {

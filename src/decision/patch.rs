@@ -73,7 +73,7 @@ pub fn make(workload: &Workload, desired: &Desired<'_>) -> Result<Patch, PatchFa
     Ok(patch)
 }
 
-/// When the author's constraint takes the place of Berth's, whoever owned Berth's lets go of it.
+/// When the author's spread constraint replaces Berth's, removes the `managedFields` entries that claim Berth's.
 fn disown_replaced_constraints(workload: &Workload, stored: &Workload, rules: &Rules) -> Vec<PatchOperation> {
     let is_replaced = |former: &&Value| {
         let successor = rules[Field::Spread].iter().find(|new| has_same_list_key(new, former));
@@ -99,7 +99,7 @@ fn room_for_record(workload: &Workload) -> usize {
     MOST_ANNOTATION_BYTES.saturating_sub(taken + APPLIED.len()).min(Applied::MOST_BYTES)
 }
 
-/// The record, without what marks can tell if it is too large.
+/// Shrinks a record that is too large, by dropping what the marks in the template also tell.
 pub fn within_room(text: String, workload: &Workload) -> String {
     let room = room_for_record(workload);
     if text.len() <= room {

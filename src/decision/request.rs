@@ -29,7 +29,7 @@ impl<'a> Request<'a> {
 
     /// An edit of the stored object by a client that brings no manifest, such as a restart.
     pub fn edit(edited: &'a Workload, stored: &'a Workload) -> Self {
-        Request { workload: edited, stored: Some(stored), origin: Origin::Admission { field_manager: "" } }
+        Request { workload: edited, stored: Some(stored), origin: Origin::Edit }
     }
 
     pub(super) fn has_too_many_rules(&self, context: &Context<'_>) -> bool {
@@ -47,6 +47,8 @@ impl<'a> Request<'a> {
 pub enum Origin<'a> {
     /// A write to the API server, which has merged it with the stored object.
     Admission { field_manager: &'a str },
+    /// A restart or a repair that Berth foresees, of the stored workload.
+    Edit,
     /// A manifest as its author wrote it.
     Manifest,
     /// A new replica count for the stored workload.
@@ -66,7 +68,7 @@ pub struct Context<'a> {
     pub work_limit: u64,
     /// False for a caller that wants only the rules and the fit. Nothing is then explained, or denied for its fit.
     pub with_diagnosis: bool,
-    /// A layout pays for scores, which a verdict mostly does not.
+    /// Also work out where the replicas land. This needs node scores, which most verdicts do not.
     pub with_layout: bool,
 }
 

@@ -7,7 +7,7 @@ use crate::model::workload::Workload;
 use crate::model::workload::digest::Digest;
 use crate::model::workload::rules::Rules;
 
-/// Every client that applies a manifest names itself.
+/// Whether the write can be an undo. Clients that apply manifests always send a field manager.
 pub fn may_be_undo(origin: Origin<'_>) -> bool {
     matches!(origin, Origin::Admission { field_manager: "" | "kubectl-rollout" })
 }

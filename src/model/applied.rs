@@ -166,7 +166,7 @@ impl Applied {
 
     pub fn relaxed_kinds(&self) -> Vec<Relax> {
         let raised = self.max_unavailable.as_ref().map(|_| Relax::MaxUnavailable);
-        self.relaxed.iter().map(|bent| bent.rule).chain(raised).collect::<BTreeSet<_>>().into_iter().collect()
+        self.relaxed.iter().map(|relaxed| relaxed.rule).chain(raised).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     pub fn describes(&self, rules: &Rules) -> bool {
@@ -181,7 +181,7 @@ impl Applied {
             change.now = change.entries_in(rules).cloned().collect();
         }
         self.changes.retain(|change| change.was.is_some() || !change.now.is_empty());
-        self.relaxed.retain(|bent| !undone.iter().any(|was| bent.is_of(was.field, &was.entry)));
+        self.relaxed.retain(|relaxed| !undone.iter().any(|was| relaxed.is_of(was.field, &was.entry)));
     }
 
     /// Whether Berth made this entry of the author's soft.

@@ -11,6 +11,7 @@ use super::taint::Taint;
 
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 pub const INITIALIZED: &str = "karpenter.sh/initialized";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -128,7 +129,28 @@ pub struct NodeClaimStatus {
 #[serde(default, expecting = "a node class")]
 pub struct NodeClass {
     pub metadata: Meta,
+    spec: NodeClassSpec,
     pub status: NodeClassStatus,
+}
+
+impl NodeClass {
+    pub fn is_windows(&self) -> bool {
+        self.spec.ami_family.starts_with("Windows")
+            || self.spec.ami_selector_terms.iter().any(|term| term.alias.starts_with("windows"))
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeClassSpec {
+    ami_family: Text,
+    ami_selector_terms: Vec<AmiSelectorTerm>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct AmiSelectorTerm {
+    alias: Text,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Text;
+use super::karpenter::TemplateMeta;
 use super::labels::{ARCH, Labels, OS};
 use super::meta::{CAPACITY_PREFIX, Meta, OPENSHIFT_CAPACITY};
 use super::node::Node;
@@ -14,6 +15,27 @@ use super::taint::{Effect, Taint};
 #[serde(default, expecting = "a Kubernetes object")]
 pub struct MachineGroup {
     pub metadata: Meta,
+    spec: MachineGroupSpec,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct MachineGroupSpec {
+    template: MachineTemplate,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct MachineTemplate {
+    spec: MachineSpec,
+}
+
+/// What OpenShift puts on the machine's node.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct MachineSpec {
+    metadata: TemplateMeta,
+    taints: Vec<Taint>,
 }
 
 impl MachineGroup {
@@ -33,9 +55,12 @@ impl MachineGroup {
         allocatable.extend(amount(text("gpu-count").or(gpus)).map(|count| (gpu_type.into(), count)));
 
         let items = |name: &str| text(name).unwrap_or_default().split(',').map(str::trim);
+        let machine = &self.spec.template.spec;
         let own = items("labels").filter_map(|label| label.split_once('='));
-        let labels: Labels = [(OS, "linux"), (ARCH, "amd64")].into_iter().chain(own).collect();
-        Some(Node::new(Text::default(), labels, items("taints").filter_map(taint).collect(), &allocatable))
+        let labels: Labels =
+            [(OS, "linux"), (ARCH, "amd64")].into_iter().chain(machine.metadata.labels.iter()).chain(own).collect();
+        let taints = machine.taints.iter().cloned().chain(items("taints").filter_map(taint));
+        Some(Node::new(Text::default(), labels, taints.collect(), &allocatable))
     }
 }
 

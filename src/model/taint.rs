@@ -116,6 +116,7 @@ impl Toleration {
         (self.key.is_empty() || self.key == key) && (self.effect == Effect::Any || self.effect == effect)
     }
 
+    /// Mirrors `Toleration.ToleratesTaint`.
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.reaches(&taint.key, taint.effect)
             && match self.operator {
@@ -125,7 +126,8 @@ impl Toleration {
             }
     }
 
-    /// Whether it tolerates all that `other` does, for at least as long.
+    /// Whether it tolerates all that `other` does, for at least as long. It mirrors `isSuperset` in
+    /// pkg/util/tolerations.
     pub fn covers(&self, other: &Toleration) -> bool {
         let lasts = self.toleration_seconds.is_none_or(|own| other.toleration_seconds.is_some_and(|its| own >= its));
         let same_value = self.operator == other.operator && self.value == other.value;

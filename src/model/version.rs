@@ -64,12 +64,8 @@ impl Version {
         self.minor >= 36
     }
 
-    pub fn exclusive_claim_reason(self) -> &'static str {
-        if self.minor >= 34 {
-            "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
-        } else {
-            "node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode"
-        }
+    pub fn has_longer_exclusive_claim_reason(self) -> bool {
+        self.minor >= 34
     }
 }
 

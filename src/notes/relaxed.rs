@@ -1,9 +1,37 @@
 //! Announces relaxations, with what they gain.
 
+use std::fmt;
+
 use crate::model::applied::{Relax, RelaxedRule};
 use crate::model::labels::{HOSTNAME, REGION, ZONE};
 use crate::simulate::Assessment;
 use crate::text::counted;
+
+/// The rule's name.
+impl fmt::Display for RelaxedRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = &self.topology_key;
+        match self.rule {
+            Relax::Spread => write!(f, "topology spread on {key}"),
+            Relax::AntiAffinity => write!(f, "pod anti-affinity on {key}"),
+            Relax::PodAffinity => write!(f, "pod affinity on {key}"),
+            Relax::ForeignAntiAffinity => write!(f, "anti-affinity to other pods on {key}"),
+            Relax::NodeAffinity => f.write_str("node affinity"),
+            Relax::MaxUnavailable => f.write_str("maxUnavailable"),
+        }
+    }
+}
+
+impl RelaxedRule {
+    /// What it becomes: "made {self} {outcome}".
+    pub fn outcome(&self) -> &'static str {
+        match self.rule {
+            Relax::Spread => "preferred (ScheduleAnyway)",
+            _ if self.to_spread => "an even spread",
+            _ => "preferred",
+        }
+    }
+}
 
 /// Like "pod affinity on zone preferred and node affinity preferred".
 pub fn outcomes(rules: &[RelaxedRule], separator: &str) -> String {

@@ -37,6 +37,10 @@ pub enum Remedy {
         group: GroupName,
         taints: Vec<Taint>,
     },
+    /// The workload also fits with this many replicas.
+    RaiseLimit {
+        fewer_replicas: Option<u64>,
+    },
     Uncordon {
         nodes: usize,
     },
@@ -129,6 +133,10 @@ impl fmt::Display for Remedy {
                 let listed: Vec<String> = taints.iter().map(Taint::to_string).collect();
                 let what = if taints.len() == 1 { "that toleration" } else { "those tolerations" };
                 write!(f, "{group} would grow if the pod tolerated {}: add {what}.", listed.join(" and "))
+            }
+            Remedy::RaiseLimit { fewer_replicas: None } => f.write_str("Raise that limit."),
+            Remedy::RaiseLimit { fewer_replicas: Some(count) } => {
+                write!(f, "Raise that limit, or run at most {}.", counted(*count, "replica"))
             }
             Remedy::Uncordon { nodes } => write!(f, "Uncordon {}.", counted(*nodes, "node")),
             Remedy::RequestLess { resource, amount, has_several_containers } => {

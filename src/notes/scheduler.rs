@@ -71,7 +71,13 @@ impl Reason {
             Reason::Ports => "node(s) didn't have free ports for the requested pod ports",
             Reason::TooManyPods => "Too many pods",
             Reason::Insufficient(name) => return format!("Insufficient {name}"),
-            Reason::ExclusiveClaim => version.exclusive_claim_reason(),
+            Reason::ExclusiveClaim if version.has_longer_exclusive_claim_reason() => {
+                "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by \
+                another pod"
+            }
+            Reason::ExclusiveClaim => {
+                "node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode"
+            }
             Reason::VolumeAffinity => "node(s) didn't match PersistentVolume's node affinity",
             Reason::NoVolume => "node(s) didn't find available persistent volumes to bind",
             Reason::VolumeZone => "node(s) had no available volume zone",

@@ -50,7 +50,7 @@ impl fmt::Display for Unknown {
 impl fmt::Display for Doubt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Doubt::InstanceTypes => "may or may not offer an instance type that suits it",
+            Doubt::InstanceTypes => "may or may not offer the instance types and zones that it needs",
             Doubt::NearLimit => "may reach its limit first",
             Doubt::MinValues => "may or may not meet its own minValues",
             Doubt::FailingLaunches => "has been failing to launch nodes",
@@ -59,6 +59,7 @@ impl fmt::Display for Doubt {
             Doubt::UnreachableDomain { key, value } => {
                 return write!(f, "may not grow, since Karpenter also spreads over {key}={value}, where it cannot go");
             }
+            Doubt::MustShareNode => "may not grow for a pod that must share its node with another",
             Doubt::Unhealthy => "is unhealthy",
             Doubt::BackedOff => "is backing off after a failed scale-up",
             Doubt::LowPriority => "may not grow for a priority below -10",

@@ -192,10 +192,10 @@ fn read_affinity(policy: &mut Policy, text: &str) -> Result<(), String> {
     if node_terms.iter().any(|term| term.is_empty()) {
         return Err("nodeAffinity has an empty term, which matches no node".into());
     }
-    if let Some(spoiled) =
+    if let Some(unparsable) =
         node_terms.iter().flat_map(|term| &term.match_expressions).find(|wanted| wanted.is_unparsable())
     {
-        return Err(format!("nodeAffinity: {spoiled} needs label values, or a whole number for Gt and Lt"));
+        return Err(format!("nodeAffinity: {unparsable} needs label values, or a whole number for Gt and Lt"));
     }
     (policy.pin, policy.affinity) = (pin, affinity);
     Ok(())

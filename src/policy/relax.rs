@@ -1,4 +1,4 @@
-//! Which required rules may bend, and what a workload's own annotations take away from that.
+//! Which required rules may be relaxed, and how a workload's own annotations narrow that.
 
 use super::Problem;
 use super::values::keyword;

@@ -1,4 +1,5 @@
-//! Placement rules being edited, each entry knowing whose it is, so that the record falls out at the end.
+//! Placement rules being edited. Each entry tracks whether it is the author's or Berth's, and the record is built from
+//! that.
 
 use serde_json::Value;
 

@@ -26,7 +26,7 @@ use crate::snapshot::Snapshot;
 pub struct Target<'a> {
     pub workload: &'a Workload,
     pub policy: &'a Policy,
-    /// It declines all but pins.
+    /// The workload opts out of everything except pins.
     pub skip: bool,
     pub cluster: Option<&'a Snapshot>,
     /// What Berth did last time. Without a cluster to look at, it does the same again.

@@ -1,5 +1,7 @@
 //! Applies objects other than workloads, as `kubectl apply` would: what controllers have written stays.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use super::namespace::{self, NamespaceReview};
@@ -21,16 +23,19 @@ pub fn apply(
     settings: &Settings,
 ) -> (Snapshot, Vec<(Text, NamespaceReview)>) {
     let (mut changes, mut namespaces) = (Changes::default(), Vec::new());
+    let mut nodes = BTreeMap::<Text, Node>::new();
     for (mut object, manifest) in objects {
         let (catalog, namespace, name) = (&cluster.catalog, object.key.namespace.as_str(), object.key.name.as_str());
         match &mut object.record {
             Some(Cached::PersistentVolumeClaim(_)) if catalog.get::<Claim>(namespace, name).is_some() => {}
             Some(Cached::PersistentVolume(_)) if catalog.get::<PersistentVolume>("", name).is_some() => {}
             Some(Cached::Namespace(given)) => namespaces.push((Namespace::clone(given), manifest)),
-            Some(Cached::Node(given)) => changes.nodes_added.push(match cluster.nodes.named(name) {
-                Some(stored) => node_applied_over(&cluster.nodes[stored], given, manifest),
-                None => Node::clone(given),
-            }),
+            Some(Cached::Node(given)) => {
+                let stored = nodes.get(name).or_else(|| Some(&cluster.nodes[cluster.nodes.named(name)?]));
+                let merged =
+                    stored.map_or_else(|| Node::clone(given), |stored| node_applied_over(stored, given, manifest));
+                nodes.insert(merged.name.clone(), merged);
+            }
             Some(Cached::ResourceQuota(quota)) => {
                 if let Some(stored) = catalog.get::<Quota>(namespace, name) {
                     quota.status = stored.status.clone();
@@ -40,15 +45,18 @@ pub fn apply(
             _ => changes.objects.push(object),
         }
     }
+    changes.nodes_added = nodes.into_values().collect();
 
     let (mut cluster, mut reviews) = (cluster.with(&changes), Vec::new());
     for (given, manifest) in namespaces {
-        let home = NamespacePolicy::named(&given.name, &cluster, settings);
-        let merged = namespace_applied_over(&home.namespace, &given, manifest);
+        let namespace_policy = NamespacePolicy::named(&given.name, &cluster, settings);
+        let merged = namespace_applied_over(&namespace_policy.namespace, &given, manifest);
         let stored = cluster.catalog.get::<Namespace>("", &given.name);
-        let review = namespace::review(&merged, stored, &Context::new(&home, Some(&cluster), settings));
-        cluster =
-            super::what_if::with_namespace(&cluster, if review.denial.is_none() { merged } else { home.namespace });
+        let review = namespace::review(&merged, stored, &Context::new(&namespace_policy, Some(&cluster), settings));
+        cluster = super::what_if::with_namespace(
+            &cluster,
+            if review.denial.is_none() { merged } else { namespace_policy.namespace },
+        );
         reviews.push((given.name, review));
     }
     (cluster, reviews)

@@ -4,6 +4,7 @@ use crate::decision::{Context, Decision, Request, decide};
 use crate::model::Text;
 use crate::model::applied::Applied;
 use crate::model::labels::ZONE;
+use crate::model::node::NodeOrigin;
 use crate::model::workload::Workload;
 use crate::notes::{Denial, Note};
 use crate::policy::Relax;
@@ -83,6 +84,10 @@ impl Audit {
 
 fn pile(nodes: &[NodeId], cluster: &Snapshot) -> Option<Pile> {
     let [first, _, ..] = *nodes else { return None };
+    // Which new node a pod gets is only a guess.
+    if matches!(cluster.nodes[first].origin, NodeOrigin::AddedBy(_)) {
+        return None;
+    }
     if cluster.nodes.len() > 1 && nodes.iter().all(|node| *node == first) {
         return Some(Pile::Node(cluster.nodes[first].name.clone()));
     }

@@ -12,7 +12,7 @@ use crate::model::workload::Workload;
 use crate::policy::Settings;
 use crate::snapshot::{Changes, Snapshot};
 
-/// Each round serves one more link of a chain of pod affinities or of preemptions.
+/// A chain of pod affinities or of preemptions needs one round for each link. Longer chains stay Pending.
 const MOST_ROUNDS: usize = 32;
 
 pub struct Rescheduled {
@@ -21,7 +21,9 @@ pub struct Rescheduled {
     pub lost: BTreeMap<Key, usize>,
     /// The pods of no workload that Berth knows. They stay Pending.
     pub ownerless: usize,
-    pub new_nodes: usize,
+    pub has_new_nodes: bool,
+    /// Pods were still moving after the last round.
+    pub is_cut_short: bool,
 }
 
 struct Owed {
@@ -33,7 +35,8 @@ struct Owed {
 /// `cluster` no longer has the `displaced` pods.
 pub fn reschedule(mut displaced: Vec<Pod>, cluster: Snapshot, settings: &Settings) -> Result<Rescheduled, Invalid> {
     displaced.retain(|pod| !pod.class.is_daemon());
-    let mut result = Rescheduled { cluster, lost: BTreeMap::new(), ownerless: 0, new_nodes: 0 };
+    let mut result =
+        Rescheduled { cluster, lost: BTreeMap::new(), ownerless: 0, has_new_nodes: false, is_cut_short: true };
     let mut queue: Vec<Owed> = Vec::new();
     for _ in 0..MOST_ROUNDS {
         let pending = displaced.drain(..).filter(|pod| !pod.class.terminating).map(without_node);
@@ -52,7 +55,7 @@ pub fn reschedule(mut displaced: Vec<Pod>, cluster: Snapshot, settings: &Setting
             let decision = lay_out(&owed.workload, &result.cluster, settings);
             let Some(layout) = decision.layout else { continue };
             result.cluster = result.cluster.with(&layout.changes);
-            result.new_nodes += layout.changes.nodes_added.len();
+            result.has_new_nodes |= !layout.changes.nodes_added.is_empty();
             has_moved |= !layout.changes.pods_added.is_empty();
             displaced.extend(layout.changes.pods_removed.into_iter().filter(|pod| !owed.workload.owns(&pod.class)));
             let may_wait_for_partners = !owed.workload.pod.affinity.pod_affinity.required.is_empty();
@@ -61,6 +64,7 @@ pub fn reschedule(mut displaced: Vec<Pod>, cluster: Snapshot, settings: &Setting
             }
         }
         if !has_moved {
+            result.is_cut_short = false;
             break;
         }
     }

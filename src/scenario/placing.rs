@@ -6,7 +6,11 @@ use crate::policy::{NamespacePolicy, Settings};
 use crate::snapshot::Snapshot;
 
 pub fn lay_out(stored: &Workload, cluster: &Snapshot, settings: &Settings) -> Decision {
-    let home = NamespacePolicy::named(&stored.meta.namespace, cluster, settings);
-    let context = Context { with_diagnosis: false, with_layout: true, ..Context::new(&home, Some(cluster), settings) };
+    let namespace_policy = NamespacePolicy::named(&stored.meta.namespace, cluster, settings);
+    let context = Context {
+        with_diagnosis: false,
+        with_layout: true,
+        ..Context::new(&namespace_policy, Some(cluster), settings)
+    };
     decide(&Request::running(stored), &context)
 }

@@ -13,7 +13,7 @@ use crate::model::workload::Workload;
 use crate::notes::Note;
 use crate::snapshot::Snapshot;
 
-/// A workload is asked for at most this often, whatever its namespace's time.
+/// The least time between two repair requests for one workload, however short its `repair_after` is.
 const LEAST_PAUSE: Duration = Duration::from_secs(60);
 /// A repair that has not finished by now no longer holds others back. It is a Deployment's default progress deadline.
 const LONGEST_ROLLOUT: Duration = Duration::from_secs(600);

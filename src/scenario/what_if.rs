@@ -28,13 +28,8 @@ pub fn with_nodes(cluster: &Snapshot, added: &[MoreNodes], removed: &NodeSet) ->
     }
     if !removed.is_clear() {
         changes.nodes_removed = removed.ones().map(|node| cluster.nodes[node].name.clone()).collect();
-        for cohort in cluster.pods.cohorts() {
-            let lost = cohort
-                .members
-                .iter()
-                .filter(|member| cluster.node_of(member).is_some_and(|node| removed.contains(node)));
-            changes.pods_removed.extend(lost.map(|member| cluster.pod(cohort, member)));
-        }
+        changes.pods_removed =
+            cluster.pods_where(|member| cluster.node_of(member).is_some_and(|node| removed.contains(node)));
     }
     (cluster.with(&changes), changes.pods_removed)
 }

@@ -40,7 +40,7 @@ pub struct Webhook {
     large_reviews: Workers,
     full_decisions: Workers,
     /// Stands in where an object has no namespace.
-    no_tenant: Arc<NamespacePolicy>,
+    no_namespace: Arc<NamespacePolicy>,
 }
 
 /// A review, and the room that it takes.
@@ -53,14 +53,15 @@ struct Received {
 #[derive(Clone)]
 struct Question {
     received: Arc<Received>,
-    tenant: Arc<NamespacePolicy>,
+    namespace_policy: Arc<NamespacePolicy>,
     cluster: Option<Arc<Snapshot>>,
     settings: Arc<Settings>,
 }
 
 impl Question {
     fn answer(&self, work_limit: u64) -> Answer {
-        let context = Context { work_limit, ..Context::new(&self.tenant, self.cluster.as_deref(), &self.settings) };
+        let context =
+            Context { work_limit, ..Context::new(&self.namespace_policy, self.cluster.as_deref(), &self.settings) };
         admission::answer(&self.received.review, &context)
     }
 }
@@ -75,7 +76,7 @@ impl Webhook {
             intake: Intake::default(),
             large_reviews: Workers::new(1),
             full_decisions: Workers::new(FULL_DECISIONS_AT_ONCE),
-            no_tenant: Arc::default(),
+            no_namespace: Arc::default(),
         };
         let route = |endpoint| post(move |State(webhook), request| Webhook::handle(webhook, endpoint, request));
         Router::new()
@@ -143,19 +144,19 @@ impl Webhook {
 
     async fn question(&self, received: &Arc<Received>, deadline: Instant) -> Result<Question, Refusal> {
         let Review { subject, namespace, .. } = &received.review;
-        let (namespaces, mut tenant) = (&self.cache.namespaces, self.no_tenant.clone());
+        let (namespaces, mut namespace_policy) = (&self.cache.namespaces, self.no_namespace.clone());
         // Half, which leaves time to decide on the last known policy.
         let limit = || deadline.saturating_duration_since(Instant::now()) / 2;
         if subject.is_namespaced() {
-            tenant = namespaces.get(namespace, limit()).await?;
+            namespace_policy = namespaces.get(namespace, limit()).await?;
         }
         // Only strict namespaces' pods are sent here, so the API server may know of a label that the cache does not.
-        if subject.is_pod() && !tenant.namespace.is_strict() {
-            tenant = namespaces.read(namespace, limit()).await?;
+        if subject.is_pod() && !namespace_policy.namespace.is_strict() {
+            namespace_policy = namespaces.read(namespace, limit()).await?;
         }
         Ok(Question {
             received: received.clone(),
-            tenant,
+            namespace_policy,
             cluster: self.cache.snapshot(),
             settings: self.settings.clone(),
         })

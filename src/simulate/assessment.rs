@@ -146,7 +146,7 @@ impl Assessment {
         if let Fit::No { groups, .. } = &self.fit { groups } else { &[] }
     }
 
-    /// More replicas run, whatever nodes come for the other. Nothing is better or worse than unknown.
+    /// Whether more replicas run than `other` could run with every possible new node. False if either is unknown.
     pub fn is_better_than(&self, other: &Assessment) -> bool {
         !self.is_unknown() && !other.is_unknown() && self.placed > other.placed_at_best
     }

@@ -25,7 +25,7 @@ use elsa::FrozenVec;
 use self::daemons::DaemonSets;
 use self::group::{Certainty, NodeGroup, Offer};
 use self::offers::Offers;
-use self::scale_up::Supply;
+use self::scale_up::{ScaleUp, Supply};
 use super::run::Simulation;
 use super::{Assessment, Fit, Outcome, Unknown, WorkLimit};
 use crate::model::node::Node;
@@ -104,11 +104,13 @@ impl<'a> Autoscalers<'a> {
             Some(outcome) if !outcome.assessment.does_not_fit() => return outcome,
             other => other,
         };
+        let sure_scale_up = surely.as_ref().and_then(Outcome::scale_up);
+        let is_near_limit = offers.is_cut_by_limit || sure_scale_up.is_some_and(ScaleUp::has_reached_a_limit);
         let at_best = play_with(Certainty::Possible, &offers.possible);
         let doubt = at_best.as_ref().and_then(|outcome| {
             let scale_up = outcome.scale_up()?;
             let is_open = outcome.assessment.fits() || offers.has_topology_rules && scale_up.has_guessed_a_domain();
-            if is_open { scale_up.doubt() } else { None }
+            if is_open { scale_up.doubt(is_near_limit) } else { None }
         });
         if let Some((group, doubt)) = doubt.or(offers.cut_short.clone()) {
             return Outcome::unknown(today.proposal, Unknown::NewNodes(group, doubt));

@@ -44,7 +44,8 @@ impl<'a> ControlPlane<'a> {
         self.scheduler.compiled(id).neighbours
     }
 
-    /// Who wins a race between the controllers, the scheduler and the kubelets. It is false unless the run is a trial.
+    /// A coin toss for a race between the controllers, the scheduler and the kubelets. Always false outside a random
+    /// trial.
     pub fn wins_race(&mut self) -> bool {
         self.scheduler.random().is_some_and(|random| random.bool())
     }

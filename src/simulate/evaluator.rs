@@ -25,8 +25,8 @@ impl<'a> Evaluator<'a> {
         Evaluator { cluster, work, autoscalers, memo: Memo::default(), without_terminating: OnceCell::new() }
     }
 
-    pub fn neighbours<'e>(&'e self, home: &'e Namespace) -> Neighbours<'e> {
-        Neighbours { cluster: self.cluster, home, work: self.work, memo: &self.memo }
+    pub fn neighbours<'e>(&'e self, own_namespace: &'e Namespace) -> Neighbours<'e> {
+        Neighbours { cluster: self.cluster, own_namespace, work: self.work, memo: &self.memo }
     }
 
     /// Whether the proposal's replicas run, through the rollout that it starts.

@@ -16,18 +16,18 @@ pub struct Layout {
     /// Why each other node does not.
     pub shut_out: BTreeMap<Text, Vec<Reason>>,
     pub placement: BTreeMap<Text, u64>,
-    /// What the workload's pods do to the cluster, for whatever is judged after it.
+    /// What the workload's pods do to the cluster, for whatever is assessed after it.
     pub changes: Changes,
 }
 
 impl Layout {
     /// `cluster` is the one that the question was about, without the nodes that autoscalers could add.
     pub(super) fn of(outcome: &Outcome<'_>, cluster: &Snapshot) -> Layout {
-        let Some((simulation, judged)) = &outcome.played else { return Layout::default() };
+        let Some((simulation, assessed)) = &outcome.played else { return Layout::default() };
         let scored = simulation.run(NodeChoice::Scored(0));
-        let agrees = !simulation.neighbours.work.is_spent() && scored.at_rest.placed == judged.at_rest.placed;
-        // New nodes are counted in the run that was judged, so the picture shows those.
-        let run = if agrees && judged.plane.autoscaler.is_none() { &scored } else { judged };
+        let agrees = !simulation.neighbours.work.is_spent() && scored.at_rest.placed == assessed.at_rest.placed;
+        // New nodes are counted in the run that was assessed, so the picture shows those.
+        let run = if agrees && assessed.plane.autoscaler.is_none() { &scored } else { assessed };
         let (workload, nodes) = (simulation.live.workload, &simulation.cluster().nodes);
         let mut layout = Layout { changes: changes_of(run, workload, cluster), ..Layout::default() };
         for node in run.at_rest.pods.iter().filter_map(|pod| pod.node) {

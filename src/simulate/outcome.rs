@@ -52,7 +52,7 @@ impl<'a> Outcome<'a> {
             Fit::No { depends_on_chance: chance.decides_fit, is_held_by_old_rules, groups: Vec::new() }
         } else {
             let new_nodes = run.plane.autoscaler.as_ref().map(ScaleUp::new_nodes).unwrap_or_default();
-            // A node that joins wakes every Pending pod.
+            // The scheduler retries every Pending pod when a node joins.
             Fit::Yes { waits_for_retry: at_rest.waits_for_retry && new_nodes.is_empty(), new_nodes }
         };
         let assessment = Assessment {

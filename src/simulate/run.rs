@@ -136,7 +136,7 @@ impl<'a> Simulation<'a> {
         Run { plane, pod: at_rest.stuck_pod.unwrap_or(pod), at_rest, is_open_to_chance }
     }
 
-    /// Scoring every replica many times over costs little.
+    /// Whether it is cheap to score every replica in many runs.
     pub fn is_small(&self) -> bool {
         let nodes = self.supply.as_ref().map_or(self.cluster().nodes.len(), |supply| supply.present.count_ones(..));
         (nodes as u64).saturating_mul(self.proposal.replicas) <= 400

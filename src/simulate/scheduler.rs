@@ -45,7 +45,7 @@ pub struct Scheduler<'a> {
     work: &'a WorkLimit,
     occupancy: Occupancy<'a>,
     volumes: VolumeBinder<'a>,
-    /// The others are nodes that an autoscaler could add.
+    /// The nodes that exist now. The others are nodes that an autoscaler could add.
     present: NodeSet,
     choice: NodeChoice,
     random: fastrand::Rng,

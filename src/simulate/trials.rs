@@ -40,7 +40,7 @@ fn sample<'a>(simulation: &Simulation<'a>, first: Run<'a>, play: impl Fn(NodeCho
     }
     let differs = |run: &Run<'_>| ending(run) != ending(&first);
     let probes = || (1..=PROBES).map(|seed| play(NodeChoice::Random(seed)));
-    // Scores are dear in a large cluster, so they wait until unscored runs disagree.
+    // Scoring is expensive in a large cluster, so it is done only once unscored runs disagree.
     if !simulation.is_small() && !probes().any(|probe| differs(&probe)) {
         return (first, Chance::default());
     }

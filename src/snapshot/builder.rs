@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::nodes::{NodeIndex, Slot};
-use super::pods::{CohortId, Member};
+use super::pods::{COHORT_SIZE, CohortId, Member};
 use super::{Coverage, Snapshot};
 use crate::model::Text;
 use crate::model::kind::Kind;
@@ -15,8 +15,6 @@ use crate::model::object::{Cached, Key, Object};
 use crate::model::pod::footprint::Footprint;
 use crate::model::pod::{Pod, PodClass, PodId};
 use crate::model::version::Version;
-
-const COHORT_SIZE: usize = 256;
 
 #[derive(Default)]
 pub struct Builder {
@@ -76,7 +74,7 @@ impl Builder {
         self.next.catalog.set_coverage(kind, coverage);
     }
 
-    /// For a plain dump, which has all objects of a kind or none.
+    /// For tests: marks each kind that has an object as complete, as reading a plain dump does.
     pub fn cover_kinds_held(&mut self) {
         for kind in Kind::ALL {
             if self.next.count(*kind) > 0 || *kind == Kind::Node && !self.nodes.is_empty() {
@@ -131,12 +129,14 @@ impl Builder {
             Some((_, slot)) => *slot,
             None => self.hold_slot(&node.name),
         };
+        self.next.missing_nodes.remove(&node.name);
         self.nodes.insert(node.name.clone(), (Arc::new(node), slot));
         self.nodes_changed = true;
     }
 
     fn remove_node(&mut self, name: &str) {
         if let Some((_, slot)) = self.nodes.remove(name) {
+            self.next.missing_nodes.insert(name.into(), slot);
             self.release_slot(slot);
             self.nodes_changed = true;
         }
@@ -207,6 +207,7 @@ impl Builder {
             });
             holders[slot as usize].0 = name.clone();
             by_name.insert(name.clone(), slot);
+            self.next.missing_nodes.insert(name.clone(), slot);
             slot
         });
         holders[slot as usize].1 += 1;
@@ -218,6 +219,7 @@ impl Builder {
         *holders -= 1;
         if *holders == 0 {
             self.slots.by_name.remove(name);
+            self.next.missing_nodes.remove(name);
             self.slots.free.push(slot);
         }
     }

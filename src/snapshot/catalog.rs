@@ -82,7 +82,7 @@ impl Catalog {
     ) -> impl Iterator<Item = &'a StoredWorkload> {
         let from = (Text::from(namespace.unwrap_or_default()), Text::default());
         (self.shelves[kind as usize].range(from..))
-            .take_while(move |((home, _), _)| namespace.is_none_or(|only| home == only))
+            .take_while(move |((its_namespace, _), _)| namespace.is_none_or(|only| its_namespace == only))
             .filter_map(|(_, record)| as_workload(record))
     }
 
@@ -119,7 +119,9 @@ impl Catalog {
 
     fn starting_with(&self, kind: Kind, namespace: Text, prefix: Text) -> impl Iterator<Item = &Cached> {
         (self.shelves[kind as usize].range((namespace.clone(), prefix.clone())..))
-            .take_while(move |((home, name), _)| *home == namespace && name.starts_with(prefix.as_str()))
+            .take_while(move |((its_namespace, name), _)| {
+                *its_namespace == namespace && name.starts_with(prefix.as_str())
+            })
             .map(|(_, record)| record.as_ref())
     }
 

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::Snapshot;
 use super::nodes::{NodeIndex, Slot};
-use super::pods::{CohortId, Member};
+use super::pods::{COHORT_SIZE, CohortId, Member};
 use crate::model::Text;
 use crate::model::node::Node;
 use crate::model::object::Object;
@@ -32,9 +32,7 @@ impl Snapshot {
         if !changes.nodes_added.is_empty() || !changes.nodes_removed.is_empty() {
             fork.change_nodes(changes);
         }
-        for pod in &changes.pods_removed {
-            fork.pods.remove(pod);
-        }
+        fork.pods.remove_all(&changes.pods_removed);
         fork.add_pods(&changes.pods_added);
         for Object { key, record } in &changes.objects {
             fork.catalog.set(key.clone(), record.clone());
@@ -46,7 +44,9 @@ impl Snapshot {
         let before = self.nodes.clone();
         let mut changed: BTreeMap<&str, Option<(Arc<Node>, Slot)>> = BTreeMap::new();
         for node in &changes.nodes_added {
-            let slot = before.named(&node.name).map_or_else(|| self.pods.add_slot(), |id| before.slot(id));
+            let known =
+                before.named(&node.name).map(|id| before.slot(id)).or_else(|| self.missing_nodes.remove(&node.name));
+            let slot = known.unwrap_or_else(|| self.pods.add_slot());
             changed.insert(&node.name, Some((Arc::new(node.clone()), slot)));
         }
         changed.extend(changes.nodes_removed.iter().map(|name| (name.as_str(), None)));
@@ -61,8 +61,12 @@ impl Snapshot {
     fn add_pods(&mut self, pods: &[Pod]) {
         let mut cohorts: HashMap<*const PodClass, CohortId> = HashMap::default();
         for (number, pod) in pods.iter().enumerate() {
-            let cohort =
-                *cohorts.entry(Arc::as_ptr(&pod.class)).or_insert_with(|| self.pods.open(pod.class.clone(), None));
+            let class = Arc::as_ptr(&pod.class);
+            let has_room =
+                |id: &CohortId| self.pods.cohort(*id).is_some_and(|cohort| cohort.members.len() < COHORT_SIZE);
+            let filling = cohorts.get(&class).copied().filter(has_room);
+            let cohort = filling.unwrap_or_else(|| self.pods.open(pod.class.clone(), None));
+            cohorts.insert(class, cohort);
             let id = if pod.id == PodId::UNNAMED { PodId::numbered(cohort, number as u32 + 1) } else { pod.id };
             let slot = self.nodes.named(&pod.node).map(|node| self.nodes.slot(node));
             self.pods.join(cohort, Member { id, state: pod.state, slot });

@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use imbl::{OrdMap, OrdSet, Vector};
 
 use super::nodes::Slot;
@@ -13,6 +14,8 @@ use crate::model::resources::Resources;
 use crate::model::selector::LabelSelector;
 
 pub(super) type CohortId = u32;
+
+pub(super) const COHORT_SIZE: usize = 256;
 
 /// Pods with the same class. A large group is split, so that a change copies little.
 #[derive(Clone)]
@@ -101,9 +104,9 @@ impl Postings {
     }
 
     /// Files a term under labels of which every pod that it selects has one.
-    fn file_term(&mut self, term: &PodTerm, home: u32, id: CohortId, present: bool) {
+    fn file_term(&mut self, term: &PodTerm, own_namespace: u32, id: CohortId, present: bool) {
         let Some(selector) = &term.label_selector else { return };
-        let namespace = if term.is_local() { home } else { ANY };
+        let namespace = if term.is_local() { own_namespace } else { ANY };
         match selector.anchors().min_by_key(|(_, values)| values.len()) {
             Some((key, values)) => {
                 values.iter().for_each(|value| self.file((hashed(key, value), namespace, id), present))
@@ -197,8 +200,9 @@ impl PodIndex {
     fn seeking(&self, postings: &Postings, pod: &PodClass) -> Vec<&Cohort> {
         let labels = pod.labels.iter().map(|(key, value)| hashed(key, value)).chain([ANY]);
         let namespaces = [hashed(&pod.namespace, ""), ANY];
-        let ids =
-            labels.flat_map(|label| namespaces.into_iter().flat_map(move |home| postings.under(label, Some(home))));
+        let ids = labels.flat_map(|label| {
+            namespaces.into_iter().flat_map(move |own_namespace| postings.under(label, Some(own_namespace)))
+        });
         self.resolve(ids.collect(), |_| true)
     }
 
@@ -243,18 +247,18 @@ impl PodIndex {
     }
 
     fn file(&mut self, class: &PodClass, id: CohortId, present: bool) {
-        let home = hashed(&class.namespace, "");
+        let own_namespace = hashed(&class.namespace, "");
         let claims = class.claims.iter().map(|claim| (CLAIM, claim.as_str()));
         let facts = class.labels.iter().chain(claims).chain(class.terminating.then_some((TERMINATING, "")));
         for label in facts.map(|(key, value)| hashed(key, value)).chain([ANY]) {
-            self.by_label.file((label, home, id), present);
+            self.by_label.file((label, own_namespace, id), present);
         }
         let footprint = &class.footprint;
         for term in &footprint.anti_affinity.required {
-            self.repelling.file_term(term, home, id, present);
+            self.repelling.file_term(term, own_namespace, id, present);
         }
         for term in footprint.preferences().map(|(term, _)| term).chain(&footprint.affinity.required) {
-            self.preferring.file_term(term, home, id, present);
+            self.preferring.file_term(term, own_namespace, id, present);
         }
     }
 
@@ -274,16 +278,29 @@ impl PodIndex {
     }
 
     /// For a fork, which has no map from pods to cohorts.
-    pub(super) fn remove(&mut self, pod: &Pod) {
-        let home = Scope::Namespace(&pod.class.namespace).hashed();
-        let labels = pod.class.labels.iter().map(|(key, value)| hashed(key, value)).chain([ANY]);
-        let rarest = labels.min_by_key(|label| self.by_label.under(*label, home).take(SAMPLE).count()).unwrap_or(ANY);
-        let holds_it = |cohort: &Cohort| cohort.class == pod.class && cohort.members.iter().any(|one| one.id == pod.id);
-        let found = self.by_label.under(rarest, home).find(|id| self.cohort(*id).is_some_and(holds_it));
-        let Some(id) = found else { return };
-        self.leave(id, pod.id);
-        if self.cohort(id).is_some_and(|cohort| cohort.members.is_empty()) {
-            self.close(id);
+    pub(super) fn remove_all(&mut self, pods: &[Pod]) {
+        // Pods that share their rarest label are looked for together, so that its cohorts are walked once.
+        let mut by_label = HashMap::<(u32, Option<u32>), HashSet<PodId>>::default();
+        for pod in pods {
+            let namespace = Scope::Namespace(&pod.class.namespace).hashed();
+            let labels = pod.class.labels.iter().map(|(key, value)| hashed(key, value)).chain([ANY]);
+            let rarest = labels.min_by_key(|label| self.by_label.under(*label, namespace).take(SAMPLE).count());
+            by_label.entry((rarest.unwrap_or(ANY), namespace)).or_default().insert(pod.id);
+        }
+        let mut found: Vec<(CohortId, PodId)> = Vec::new();
+        for ((label, namespace), wanted) in &by_label {
+            for id in self.by_label.under(*label, *namespace) {
+                let members = self.cohort(id).into_iter().flat_map(|cohort| &cohort.members);
+                found.extend(members.filter(|member| wanted.contains(&member.id)).map(|member| (id, member.id)));
+            }
+        }
+        // The order of removal shows in the order of what stays, and must not depend on a hash.
+        found.sort_unstable();
+        for (id, pod) in found {
+            self.leave(id, pod);
+            if self.cohort(id).is_some_and(|cohort| cohort.members.is_empty()) {
+                self.close(id);
+            }
         }
     }
 

@@ -99,7 +99,7 @@ fn rules_stay_hard_for_an_elastic_pool_that_can_grow_enough() {
     cluster.dry_run(&required(3).request("cpu", "8")).denied(&[]);
 
     cluster.policy("relax", "anti-affinity");
-    cluster.apply(&required(3)).warns(&["batch"]);
+    assert_eq!(cluster.apply(&required(3)).ok().stderr, "");
     cluster.pods().are(0, 3);
     cluster.add_node(ready_node("batch0").label("pool", "batch"));
     cluster.apply(&required(3).image("app:2")).ok();

@@ -259,3 +259,16 @@ fn one_run_places_the_pods_of_several_namespaces() {
         [1]
     );
 }
+
+#[test]
+fn two_manifests_for_one_node_both_count() {
+    let cordoned = global("v1", "Node", "n0").spec(json!({"unschedulable": true}));
+    let labelled = global("v1", "Node", "n0").label("pool", "x");
+    assert_eq!(placed(&[large_nodes(1)], &[cordoned, labelled, deployment(1)]), [0]);
+}
+
+#[test]
+fn a_node_that_is_added_gets_the_pods_that_name_it() {
+    let cluster = [vec![node("small").allocatable(json!({"cpu": "10m"})), pod("early", "other", "n0").cpu("3500m")]];
+    assert_eq!(placed(&cluster, &[large_nodes(1).remove(0), deployment(2).cpu("500m")]), [1]);
+}

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 
 use crate::cli::exit::Exit;
-use crate::cli::judging;
+use crate::cli::settings;
 use crate::cli::source::{self, NamespaceArgs, Source};
 use crate::cli::{parallel, terminal, what_if};
 use crate::decision::Context;
@@ -46,7 +46,7 @@ pub struct Args {
     verbose: bool,
 
     #[command(flatten)]
-    judging: judging::Args,
+    settings: settings::Args,
 
     #[command(flatten)]
     source: source::Args,
@@ -87,14 +87,14 @@ impl Wanted {
         let found: Vec<_> = named.iter().filter(|(name, _)| *name == self.name).map(|(_, stored)| *stored).collect();
         if found.is_empty() {
             let what = self.kind.map_or("workload", Kind::name);
-            bail!(judging::no_such(what, &self.name, named.iter().map(|(name, _)| name.as_str())));
+            bail!(settings::no_such(what, &self.name, named.iter().map(|(name, _)| name.as_str())));
         }
         Ok(found)
     }
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let settings = args.judging.settings()?;
+    let settings = args.settings.settings()?;
     let source = Source::open(&args.source, &settings)?;
     let namespace = args.scope.namespace(&source);
     // The pods that lose their node compete for room across namespaces.
@@ -102,20 +102,24 @@ pub fn run(args: &Args) -> Result<Exit> {
     // The process ends with the report, and taking a large cluster apart is slow.
     let builder = Box::leak(Box::new(source.load(needed.as_ref())?));
     let before = builder.freeze();
-    namespace.iter().try_for_each(|name| judging::require_namespace(name, &before))?;
+    namespace.iter().try_for_each(|name| settings::require_namespace(name, &before))?;
     if args.source.snapshot.is_some() && before.catalog.workloads(None).next().is_none() {
         bail!("this snapshot has no workloads to audit; `berth snapshot` saves them");
     }
     let (changed, displaced) = args.what_if.apply(before, &settings)?;
-    let Rescheduled { cluster, lost, ownerless, new_nodes } = reschedule(displaced, changed, &settings)?;
+    let Rescheduled { cluster, lost, ownerless, has_new_nodes, is_cut_short } =
+        reschedule(displaced, changed, &settings)?;
     if ownerless > 0 {
         terminal::note(&format!(
             "not replaced, for lack of a workload that Berth knows: {}",
             counted(ownerless, "pod")
         ));
     }
-    if new_nodes > 0 {
-        terminal::note(&format!("autoscalers are taken to add {}", counted(new_nodes, "node")));
+    if has_new_nodes {
+        terminal::note("autoscalers are taken to add nodes for some of the pods");
+    }
+    if is_cut_short {
+        terminal::note("the pods had not come to rest when Berth stopped moving them, so more of them may find room");
     }
 
     let mut chosen: Vec<&StoredWorkload> = cluster.catalog.workloads(namespace.as_deref()).collect();
@@ -127,8 +131,8 @@ pub fn run(args: &Args) -> Result<Exit> {
     }
     let audit_one = |stored: &StoredWorkload| {
         let workload = stored.open()?;
-        let home = NamespacePolicy::named(&workload.meta.namespace, &cluster, &settings);
-        let audit = audit(&workload, &Context::new(&home, Some(&cluster), &settings));
+        let namespace_policy = NamespacePolicy::named(&workload.meta.namespace, &cluster, &settings);
+        let audit = audit(&workload, &Context::new(&namespace_policy, Some(&cluster), &settings));
         let displaced = lost.get(&Key::of(&workload)).copied().unwrap_or(0);
         anyhow::Ok(Audited::new(&workload, audit, displaced))
     };

@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use crate::cli::exit::Exit;
 use crate::cli::manifests::Manifest;
 use crate::cli::source::{self, Source};
-use crate::cli::{input, judging, manifests, render, terminal, what_if};
+use crate::cli::{input, manifests, render, settings, terminal, what_if};
 use crate::model::Text;
 use crate::model::kind::Kind;
 use crate::model::namespace::Namespace;
@@ -52,7 +52,7 @@ pub struct Args {
     verbose: bool,
 
     #[command(flatten)]
-    judging: judging::Args,
+    settings: settings::Args,
 
     #[command(flatten)]
     source: source::Args,
@@ -73,7 +73,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     if args.files.iter().chain(&args.source.snapshot).filter(|path| input::is_dash(path)).count() > 1 {
         bail!("standard input can be read only once");
     }
-    let settings = args.judging.settings()?;
+    let settings = args.settings.settings()?;
     // Only YAML output gives the whole input back.
     let kinds = if matches!(args.output, Format::Yaml) { input::Kinds::All } else { input::Kinds::Known };
     let mut manifests = manifests::read(&args.files, args.recursive, kinds)?;

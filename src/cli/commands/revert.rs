@@ -10,8 +10,8 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::cli::exit::Exit;
-use crate::cli::judging;
 use crate::cli::render;
+use crate::cli::settings;
 use crate::cli::source::{Connection, NamespaceArgs, Source};
 use crate::cli::terminal::{self, BAD, DIM, DOUBTFUL, GOOD, PLAIN, Page, paint};
 use crate::decision::{self, Decision, Origin, Request};
@@ -51,14 +51,14 @@ pub struct Args {
     force: bool,
 
     #[command(flatten)]
-    judging: judging::Args,
+    settings: settings::Args,
 
     #[command(flatten)]
     connection: Connection,
 }
 
-/// One workload's way back.
-struct Plan {
+/// How to take Berth's changes out of one workload.
+struct Reversion {
     workload: Workload,
     decision: Decision,
     stored: Value,
@@ -68,29 +68,33 @@ struct Plan {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let settings = args.judging.settings()?;
+    let settings = args.settings.settings()?;
     let live = args.connection.open()?;
     let source = Source::of_live(live.clone(), None, &settings)?;
     let namespace = args.scope.namespace(&source);
     let Found { cluster, marked, forbidden } =
         read(source, namespace.clone().map(|name| BTreeSet::from([name])).as_ref())?;
-    namespace.iter().try_for_each(|name| judging::require_namespace(name, &cluster))?;
+    namespace.iter().try_for_each(|name| settings::require_namespace(name, &cluster))?;
 
     let now = Timestamp::now();
-    let mut plans = Vec::new();
+    let mut reversions = Vec::new();
     for (kind, text) in marked {
-        plans.extend(Plan::of(kind, &text, now, &cluster, &settings)?);
+        reversions.extend(Reversion::of(kind, &text, now, &cluster, &settings)?);
     }
-    plans.sort_by_cached_key(|plan| (plan.workload.meta.namespace.clone(), render::title(&plan.workload)));
+    reversions.sort_by_cached_key(|reversion| {
+        (reversion.workload.meta.namespace.clone(), render::title(&reversion.workload))
+    });
     let mut page = Page::default();
-    plans.iter().for_each(|plan| plan.describe(&mut page));
+    reversions.iter().for_each(|reversion| reversion.describe(&mut page));
     page.blank();
-    let is_spared = |plan: &&Plan| plan.is_possible() && plan.rollout() == Rollout::Stalls && !args.force;
-    let spared = plans.iter().filter(is_spared).count();
-    let due: Vec<&Plan> = plans.iter().filter(|plan| plan.is_possible() && !is_spared(plan)).collect();
-    if plans.is_empty() && forbidden.is_empty() {
+    let is_spared =
+        |reversion: &&Reversion| reversion.is_possible() && reversion.rollout() == Rollout::Stalls && !args.force;
+    let spared = reversions.iter().filter(is_spared).count();
+    let due: Vec<&Reversion> =
+        reversions.iter().filter(|reversion| reversion.is_possible() && !is_spared(reversion)).collect();
+    if reversions.is_empty() && forbidden.is_empty() {
         page.line("No workload carries Berth's changes.");
-    } else if !plans.is_empty() && !args.yes {
+    } else if !reversions.is_empty() && !args.yes {
         let restarts = counted(due.len(), "workload");
         page.hanging(
             "",
@@ -106,21 +110,24 @@ pub fn run(args: &Args) -> Result<Exit> {
     }
     page.print()?;
     // A Job ends by itself, and no apply can restart it.
-    let is_left = |plan: &Plan| !plan.is_possible() && plan.workload.kind != Kind::Job || plan.doubt().is_some();
-    let changes_remain = spared > 0 || !forbidden.is_empty() || plans.iter().any(is_left);
+    let is_left = |reversion: &Reversion| {
+        !reversion.is_possible() && reversion.workload.kind != Kind::Job || reversion.doubt().is_some()
+    };
+    let changes_remain = spared > 0 || !forbidden.is_empty() || reversions.iter().any(is_left);
     if !args.yes {
         return Ok(Exit::trouble_if(changes_remain));
     }
 
-    let namespaces: BTreeSet<&str> = plans.iter().map(|plan| plan.workload.meta.namespace.as_str()).collect();
+    let namespaces: BTreeSet<&str> =
+        reversions.iter().map(|reversion| reversion.workload.meta.namespace.as_str()).collect();
     for name in namespaces {
         live.runtime.block_on(write::switch_off(&live.client, name))?;
         say(&format!("Namespace {name}: {MODE}=off"))?;
     }
     let mut failed = 0;
-    for plan in due {
-        let title = render::title(&plan.workload);
-        match live.runtime.block_on(write::revert(&live.client, plan)) {
+    for reversion in due {
+        let title = render::title(&reversion.workload);
+        match live.runtime.block_on(write::revert(&live.client, reversion)) {
             Ok(()) => say(&format!("{title}: reverted"))?,
             Err(error) => {
                 failed += 1;
@@ -170,8 +177,14 @@ fn carries_changes(workload: &Workload) -> bool {
     workload.meta.annotation(APPLIED).is_some() || marks::any(&workload.rules)
 }
 
-impl Plan {
-    fn of(kind: Kind, text: &str, now: Timestamp, cluster: &Snapshot, settings: &Settings) -> Result<Option<Plan>> {
+impl Reversion {
+    fn of(
+        kind: Kind,
+        text: &str,
+        now: Timestamp,
+        cluster: &Snapshot,
+        settings: &Settings,
+    ) -> Result<Option<Reversion>> {
         let workload = Workload::decode(kind, text)?;
         // A CronJob's Jobs go by themselves.
         if !carries_changes(&workload) || kind == Kind::Job && workload.meta.controller().is_some() {
@@ -183,13 +196,13 @@ impl Plan {
             stamp = repair::stamp(now + SignedDuration::from_secs(1));
         }
         let stamp = stamp.as_str();
-        let home = NamespacePolicy {
+        let namespace_policy = NamespacePolicy {
             policy: Some(Policy { mode: Mode::Off, ..Policy::default() }),
             ..NamespacePolicy::named(&workload.meta.namespace, cluster, settings)
         };
         let origin = Origin::Admission { field_manager: FIELD_MANAGER };
         let request = Request { workload: &workload.restarted(stamp), stored: Some(&workload), origin };
-        let decision = decision::decide(&request, &decision::Context::new(&home, Some(cluster), settings));
+        let decision = decision::decide(&request, &decision::Context::new(&namespace_policy, Some(cluster), settings));
 
         let stored: Value = serde_json::from_str(text)?;
         let mut restarted = stored.clone();
@@ -198,7 +211,7 @@ impl Plan {
         json::set(&mut restarted, &["metadata", "annotations", REPAIR_REQUESTED], None);
         let mut reverted = restarted.clone();
         json_patch::patch(&mut reverted, &decision.patch)?;
-        Ok(Some(Plan { workload, decision, stored, restarted, reverted }))
+        Ok(Some(Reversion { workload, decision, stored, restarted, reverted }))
     }
 
     fn is_possible(&self) -> bool {

@@ -5,7 +5,7 @@ use tokio::runtime::Runtime;
 
 use crate::cli::exit::Exit;
 use crate::cli::input::Input;
-use crate::cli::judging;
+use crate::cli::settings;
 use crate::cli::source::Source;
 use crate::server;
 
@@ -18,7 +18,7 @@ Examples:
 pub fn run(args: &server::Args) -> Result<Exit> {
     // The allocator would hold freed list pages for a second, which at a relist is most of the peak.
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
-    let settings = judging::settings(args.config.as_deref())?;
+    let settings = settings::read(args.config.as_deref())?;
     let mut snapshot = None;
     if let Some(path) = &args.snapshot {
         let source = Source::of_file(Input::open(path)?, args.kubernetes_version, &settings)?;

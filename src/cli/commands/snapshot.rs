@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 use crate::cli::exit::Exit;
 use crate::cli::render::data;
 use crate::cli::source::{self, Source};
-use crate::cli::{input, judging};
+use crate::cli::{input, settings};
 use crate::model::object;
 use crate::policy::Settings;
 
@@ -35,7 +35,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let settings = judging::settings(args.config.as_deref())?;
+    let settings = settings::read(args.config.as_deref())?;
     let source = Source::open(&args.source, &settings)?;
     match args.output.as_deref().filter(|path| !input::is_dash(path)) {
         Some(path) => save(source, &settings, path)?,

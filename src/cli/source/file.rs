@@ -73,7 +73,8 @@ impl ClusterFile {
             anyhow::Ok(())
         })?;
 
-        if !held.contains(&Kind::Node) {
+        // A cluster whose autoscaler has yet to add a node has none.
+        if ![Kind::Node, Kind::NodePool, Kind::ConfigMap].iter().any(|kind| held.contains(kind)) {
             let advice = "make one with `berth snapshot` or `kubectl get ns,nodes,pods -A -o json`";
             bail!(Fault::of_file(&path, format!("this snapshot has no nodes; {advice}")));
         }

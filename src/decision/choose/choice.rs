@@ -14,20 +14,20 @@ use crate::policy::{Mode, Relax};
 use crate::rewrite::Edit;
 use crate::simulate::Outcome;
 
-pub struct Choice<'j> {
+pub struct Choice<'s> {
     pub rules: Rules,
     pub record: Option<String>,
     pub relaxed: Vec<Relax>,
-    /// Its proposal has the strategy.
-    pub outcome: Outcome<'j>,
+    /// The assessment of `rules`. The strategy to store is `outcome.proposal.strategy`.
+    pub outcome: Outcome<'s>,
     /// It was chosen with any HorizontalPodAutoscaler's maximum in mind.
     pub is_sized: bool,
     pub edits: Vec<Edit>,
     pub notes: Vec<Note>,
 }
 
-impl<'j> Choice<'j> {
-    pub fn unchanged(assessor: &'j Assessor<'_>, rules: &Rules, strategy: &Strategy, record: Option<&str>) -> Self {
+impl<'s> Choice<'s> {
+    pub fn unchanged(assessor: &'s Assessor<'_>, rules: &Rules, strategy: &Strategy, record: Option<&str>) -> Self {
         let in_force = |mut record: Applied| {
             record.forget_lost(rules);
             record.relaxed_kinds()
@@ -43,13 +43,13 @@ impl<'j> Choice<'j> {
         }
     }
 
-    pub fn as_sent(assessor: &'j Assessor<'_>) -> Self {
+    pub fn as_sent(assessor: &'s Assessor<'_>) -> Self {
         let workload = assessor.workload();
         Choice::unchanged(assessor, &workload.rules, workload.strategy(), workload.meta.annotation(APPLIED))
     }
 
     /// An undo brings back a template and its record, but leaves a `maxUnavailable` that Berth raised since.
-    pub fn of_rollback(assessor: &'j Assessor<'_>, intent: &Intent) -> Self {
+    pub fn of_rollback(assessor: &'s Assessor<'_>, intent: &Intent) -> Self {
         let workload = assessor.workload();
         if intent.strategy == *workload.strategy() {
             return Choice::as_sent(assessor);
@@ -64,7 +64,7 @@ impl<'j> Choice<'j> {
         Choice::unchanged(assessor, &workload.rules, workload.strategy(), record.text().as_deref())
     }
 
-    pub fn without_changes(assessor: &'j Assessor<'_>, intent: &Intent) -> Self {
+    pub fn without_changes(assessor: &'s Assessor<'_>, intent: &Intent) -> Self {
         let mut choice = Choice::unchanged(assessor, &intent.rules, &intent.strategy, None);
         choice.edits.push(Edit::TookOut);
         if assessor.mode() == Mode::Warn {
@@ -73,7 +73,7 @@ impl<'j> Choice<'j> {
         choice
     }
 
-    pub fn of(assessor: &'j Assessor<'_>, intent: &Intent, solution: Solution<'j>) -> Self {
+    pub fn of(assessor: &'s Assessor<'_>, intent: &Intent, solution: Solution<'s>) -> Self {
         let notes = solution.notes();
         let (workload, stored, chosen) = (assessor.workload(), assessor.request.stored, solution.chosen);
         let mut edits = chosen.rewritten.edits;

@@ -11,8 +11,8 @@ use crate::policy::{Policy, Relax, Relaxable};
 use crate::rewrite::{Draft, Relaxation, with_recorded_pins};
 use crate::simulate::Assessment;
 
-pub struct Solution<'j> {
-    pub chosen: Attempt<'j>,
+pub struct Solution<'s> {
+    pub chosen: Attempt<'s>,
     /// How it would go with nothing relaxed.
     as_written: Assessment,
     /// What was relaxed for the replica count itself, and verified.
@@ -22,8 +22,8 @@ pub struct Solution<'j> {
     returned: Vec<RelaxedRule>,
 }
 
-pub fn solve<'j>(assessor: &'j Assessor<'_>, policy: &Policy, intent: &Intent, strategy: &Strategy) -> Solution<'j> {
-    // A slip in the annotation must not set a pinned workload free.
+pub fn solve<'s>(assessor: &'s Assessor<'_>, policy: &Policy, intent: &Intent, strategy: &Strategy) -> Solution<'s> {
+    // If the namespace's pin cannot be read, the recorded pins stay, so that a typo does not unpin a workload.
     let mended = match &intent.record {
         Some(record) if policy.broken_pin().is_some() => Some(with_recorded_pins(policy, record)),
         _ => None,

@@ -43,12 +43,12 @@ pub fn max_replicas(assessor: &Assessor<'_>) -> Option<u64> {
     own.map(|spec| u64::from(spec.max_replicas)).max().filter(|most| *most > workload.replicas())
 }
 
-/// Scaling does not pass through the template, so the rules must already allow the most replicas that can come.
-pub fn size<'j, 'a>(
-    assessor: &'j Assessor<'a>,
+/// Scaling does not change the template, so its rules must already allow the HPA's maximum.
+pub fn size<'s, 'a>(
+    assessor: &'s Assessor<'a>,
     search: Search<'_, 'a>,
     options: &[Relaxation],
-    chosen: &mut Attempt<'j>,
+    chosen: &mut Attempt<'s>,
 ) -> Option<Sizing> {
     if chosen.outcome.assessment.is_unknown() {
         return None;

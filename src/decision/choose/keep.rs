@@ -1,4 +1,4 @@
-//! The same intent again: the stored template stays, whatever happened to nodes or policy, but for a `RolloutCause`.
+//! A write that leaves the author's template as it was. The stored rules stay, unless there is a `RolloutCause`.
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
@@ -14,7 +14,7 @@ use crate::model::workload::Workload;
 use crate::notes::{Note, RolloutCause};
 use crate::policy::Policy;
 
-pub fn keep_stored<'j>(assessor: &'j Assessor<'_>, intent: &Intent, stored: &Workload) -> Choice<'j> {
+pub fn keep_stored<'s>(assessor: &'s Assessor<'_>, intent: &Intent, stored: &Workload) -> Choice<'s> {
     let mut kept = as_stored(assessor, intent, stored);
     let Some(policy) = assessor.governing_policy() else { return kept };
     if assessor.request.origin == Origin::Running {
@@ -78,7 +78,7 @@ fn only_relabels(workload: &Workload, stored: &Workload) -> bool {
 }
 
 /// A rollout may still depend on a raised `maxUnavailable`, so it stays while it is safe and the author sets no other.
-fn as_stored<'j>(assessor: &'j Assessor<'_>, intent: &Intent, stored: &Workload) -> Choice<'j> {
+fn as_stored<'s>(assessor: &'s Assessor<'_>, intent: &Intent, stored: &Workload) -> Choice<'s> {
     let text = stored.meta.annotation(APPLIED);
     let Some((record, RaisedLimit { was, now })) =
         intent.record.as_ref().and_then(|record| Some((record, record.max_unavailable.as_ref()?)))

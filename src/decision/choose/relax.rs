@@ -11,10 +11,10 @@ use crate::simulate::{LiveWorkload, Outcome, Proposal};
 const MOST_COMBINED: usize = 5;
 
 /// One way to relax the draft, and what would come of it.
-pub struct Attempt<'j> {
+pub struct Attempt<'s> {
     pub relaxations: Vec<Relaxation>,
     pub rewritten: Rewritten,
-    pub outcome: Outcome<'j>,
+    pub outcome: Outcome<'s>,
     /// What `maxUnavailable` was raised to.
     pub raised: Option<u64>,
 }
@@ -38,11 +38,11 @@ impl Attempt<'_> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Search<'j, 'a> {
-    pub draft: &'j Draft<'j>,
-    pub target: &'j Target<'j>,
+pub struct Search<'s, 'a> {
+    pub draft: &'s Draft<'s>,
+    pub target: &'s Target<'s>,
     pub live: LiveWorkload<'a>,
-    pub strategy: &'j Strategy,
+    pub strategy: &'s Strategy,
     pub replicas: u64,
 }
 
@@ -75,7 +75,10 @@ impl<'a> Search<'_, 'a> {
         if count > MOST_COMBINED {
             let mut subset: Vec<usize> = (0..count).collect();
             let mut lean = try_subset(&subset);
-            for dropped in (0..count).rev().take_while(|_| !assessor.work.is_spent()) {
+            for dropped in (0..count).rev() {
+                if assessor.work.is_spent() {
+                    break;
+                }
                 let fewer: Vec<usize> = subset.iter().copied().filter(|at| *at != dropped).collect();
                 let attempt = try_subset(&fewer);
                 if attempt.outcome.assessment.placed >= lean.outcome.assessment.placed {

@@ -38,7 +38,7 @@ pub fn find(assessor: &Assessor<'_>, outcome: &Outcome<'_>) -> Vec<Finding> {
         }
         findings.extend(absent_partners(assessor, evaluator, spec));
     }
-    // This is advice for someone who asked, which the webhook does not press on every write.
+    // This advice is for a user who runs a command. The webhook does not repeat it on every write.
     if matches!(assessor.request.origin, Origin::Manifest | Origin::Running) {
         findings.extend(free_to_pile_up(workload, outcome));
     }
@@ -144,7 +144,7 @@ fn near_miss_tolerations(spec: &PodSpec, nodes: &NodeIndex) -> Vec<Finding> {
 
 fn absent_partners(assessor: &Assessor<'_>, evaluator: &Evaluator<'_>, spec: &PodSpec) -> Vec<Finding> {
     let neighbours = evaluator.neighbours(assessor.context.namespace);
-    // The census is remembered, so it is asked first. It leaves out Pending pods.
+    // The census is cached, so it is asked first. It leaves out Pending pods.
     let has_partners = |term: &PodTerm| {
         !neighbours.census(std::slice::from_ref(term)).is_empty() || !neighbours.selected_by(term).is_empty()
     };

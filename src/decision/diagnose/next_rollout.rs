@@ -12,7 +12,7 @@ pub struct NextRollout {
     pub note: Option<Note>,
 }
 
-pub fn foresee<'j>(assessor: &'j Assessor<'_>, settled: Outcome<'j>) -> NextRollout {
+pub fn foresee<'s>(assessor: &'s Assessor<'_>, settled: Outcome<'s>) -> NextRollout {
     let Some(evaluator) = &assessor.evaluator else { return NextRollout { rollout: Rollout::Unknown, note: None } };
     let proposal = settled.proposal.clone();
     let mut next = evaluator.assess_next_rollout(settled, &proposal.strategy);

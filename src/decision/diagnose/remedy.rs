@@ -44,7 +44,10 @@ pub fn find(
     }
     let advisor = Advisor { assessor, intent, outcome };
     let for_nodes = || match obstacle {
-        Some(Obstacle::Nodes(refusals)) => advisor.for_group_taints().or_else(|| advisor.for_nodes(refusals)),
+        Some(Obstacle::Nodes(refusals)) => advisor
+            .for_group_limit(refusals)
+            .or_else(|| advisor.for_group_taints())
+            .or_else(|| advisor.for_nodes(refusals)),
         _ => None,
     };
     assessor.for_advice(|| advisor.for_old_revision().or_else(for_nodes).or_else(|| advisor.fewer_replicas()))
@@ -77,10 +80,10 @@ fn by_restart(assessor: &Assessor<'_>, intent: &Intent, is_rollout: bool) -> Opt
 }
 
 /// Tries the edits that the author could make.
-struct Advisor<'j, 'a> {
-    assessor: &'j Assessor<'a>,
-    intent: &'j Intent,
-    outcome: &'j Outcome<'j>,
+struct Advisor<'s, 'a> {
+    assessor: &'s Assessor<'a>,
+    intent: &'s Intent,
+    outcome: &'s Outcome<'s>,
 }
 
 impl Advisor<'_, '_> {
@@ -119,6 +122,18 @@ impl Advisor<'_, '_> {
         Some(Remedy::OldPodsInTheWay(cure))
     }
 
+    fn for_group_limit(&self, refusals: &Refusals) -> Option<Remedy> {
+        let causes = self.outcome.assessment.groups_without_growth();
+        let is_at_limit = causes.iter().any(|(_, cause)| matches!(cause, NoGrowth::AtLimit { .. }));
+        // Where the pod's own rules shut nodes out, one more node may not help.
+        if !is_at_limit || refusals.counts.keys().any(is_about_rules) {
+            return None;
+        }
+        let fewer_replicas =
+            if let Some(Remedy::FewerReplicas(count)) = self.fewer_replicas() { Some(count) } else { None };
+        Some(Remedy::RaiseLimit { fewer_replicas })
+    }
+
     fn for_group_taints(&self) -> Option<Remedy> {
         let groups = self.outcome.assessment.groups_without_growth().iter().map(|(group, _)| group);
         let tainted = groups.filter(|group| taint_of(group, &self.outcome.assessment).is_some());
@@ -144,8 +159,7 @@ impl Advisor<'_, '_> {
         reasons.retain(|(reason, _)| !matches!(reason, Reason::Taint(taint) if is_control_plane(taint)));
         // The author asked for certain nodes, so advice that gets the pods onto them comes first.
         reasons.sort_by_key(|(reason, _)| **reason == Reason::NodeAffinity);
-        let (of_rules, others): (Vec<_>, Vec<_>) =
-            reasons.into_iter().partition(|(reason, _)| **reason >= Reason::MissingSpreadLabel);
+        let (of_rules, others): (Vec<_>, Vec<_>) = reasons.into_iter().partition(|(reason, _)| is_about_rules(reason));
         let for_others =
             || others.iter().take(2 * MOST_TRIED).find_map(|(reason, nodes)| self.for_reason(reason, **nodes));
         if of_rules.is_empty() {
@@ -246,6 +260,11 @@ impl Advisor<'_, '_> {
         }
         Some(if kind.is_batch() { Remedy::WaitTheirTurn } else { Remedy::FewerReplicas(replicas) })
     }
+}
+
+/// Spread and pod affinity, which come last among the filters.
+fn is_about_rules(reason: &Reason) -> bool {
+    *reason >= Reason::MissingSpreadLabel
 }
 
 fn is_control_plane(taint: &Taint) -> bool {

@@ -52,31 +52,7 @@ pub struct RelaxedRule {
     pub to_spread: bool,
 }
 
-/// The rule's name.
-impl fmt::Display for RelaxedRule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let key = &self.topology_key;
-        match self.rule {
-            Relax::Spread => write!(f, "topology spread on {key}"),
-            Relax::AntiAffinity => write!(f, "pod anti-affinity on {key}"),
-            Relax::PodAffinity => write!(f, "pod affinity on {key}"),
-            Relax::ForeignAntiAffinity => write!(f, "anti-affinity to other pods on {key}"),
-            Relax::NodeAffinity => f.write_str("node affinity"),
-            Relax::MaxUnavailable => f.write_str("maxUnavailable"),
-        }
-    }
-}
-
 impl RelaxedRule {
-    /// What it becomes: "made {self} {outcome}".
-    pub fn outcome(&self) -> &'static str {
-        match self.rule {
-            Relax::Spread => "preferred (ScheduleAnyway)",
-            _ if self.to_spread => "an even spread",
-            _ => "preferred",
-        }
-    }
-
     /// Whether it could be about this entry.
     pub fn is_of(&self, field: Field, entry: &Value) -> bool {
         let own_field = match self.rule {
@@ -86,9 +62,5 @@ impl RelaxedRule {
             _ => Field::RequiredAntiAffinity,
         };
         field == own_field && entry["topologyKey"].as_str().unwrap_or_default() == self.topology_key
-    }
-
-    pub fn is_same_rule(&self, other: &RelaxedRule) -> bool {
-        self.rule == other.rule && self.topology_key == other.topology_key
     }
 }

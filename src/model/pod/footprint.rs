@@ -44,6 +44,7 @@ impl HostPort {
         })
     }
 
+    /// Mirrors `HostPortInfo.CheckConflict`.
     pub fn clashes(&self, other: &HostPort) -> bool {
         (self.number, &self.protocol) == (other.number, &other.protocol)
             && (self.address == other.address || self.address.is_empty() || other.address.is_empty())
@@ -93,7 +94,7 @@ pub fn peak(spec: &PodSpec, amount: impl Fn(&Container) -> Option<Quantity>) -> 
 }
 
 impl Footprint {
-    /// `spec` is that of a Pod, after defaulting.
+    /// Mirrors `PodRequests` in component-helpers. `spec` is that of a Pod, after defaulting.
     pub fn of(spec: &PodSpec, resize: &Resize<'_>, version: Version) -> Footprint {
         let request = |name: &str, missing: Option<Quantity>| {
             let view = |container: &Container, view: usize| resize.views(container)[view].get(name).copied();
@@ -163,7 +164,7 @@ impl Footprint {
         })
     }
 
-    /// It states no CPU or memory. Overhead does not count.
+    /// It states no CPU or memory, as in `ComputePodQOS`. Overhead does not count.
     pub fn is_best_effort(&self) -> bool {
         self.is_best_effort
     }

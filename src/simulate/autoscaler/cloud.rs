@@ -51,13 +51,14 @@ pub const CLOUDS: [Cloud; 3] = [
 ];
 
 /// Labels that nodes carry with the same value as a well-known one. It mirrors Karpenter's `NormalizedLabels`.
-pub const ALIASES: [(&str, &str); 8] = [
+pub const ALIASES: [(&str, &str); 9] = [
     (BETA_ZONE, ZONE),
     (BETA_REGION, REGION),
     ("beta.kubernetes.io/arch", ARCH),
     ("beta.kubernetes.io/os", OS),
     ("beta.kubernetes.io/instance-type", INSTANCE_TYPE),
     ("topology.ebs.csi.aws.com/zone", ZONE),
+    ("topology.ebs.csi.eks.amazonaws.com/zone", ZONE),
     ("topology.disk.csi.azure.com/zone", ZONE),
     ("topology.gke.io/zone", ZONE),
 ];

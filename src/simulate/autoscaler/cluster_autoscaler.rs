@@ -49,7 +49,8 @@ fn node_group(status: &GroupStatus, is_cluster_healthy: bool, cluster: &Snapshot
         // Whichever nodes it has, they are among these.
         members.clear();
         (Shapes::Choice(templates_of(&cluster.nodes.all(), cluster)), Some(Doubt::Unmapped))
-    } else if real > 0 {
+    } else if real > 0 && status.ready > 0 {
+        // A node that is still starting may not show its devices yet, so only a ready group has a sample.
         (Shapes::AnyOne(templates_of(&members, cluster)), None)
     } else if let Some(template) = declared_template(&status.name, cluster) {
         (Shapes::AnyOne(vec![template]), None)

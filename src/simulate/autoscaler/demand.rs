@@ -7,7 +7,8 @@ use super::daemons::DaemonSets;
 use super::group::{Certainty, Doubt, NoGrowth, NodeGroup, Offer, Provisioner, Shapes, Sign, Size, Template};
 use super::label_sets::{self, Domains, LabelSet};
 use crate::model::Text;
-use crate::model::labels::{HOSTNAME, Labels, OS, ZONE};
+use crate::model::karpenter::ZONE_ID;
+use crate::model::labels::{HOSTNAME, Labels, OS, REGION, ZONE};
 use crate::model::node::Node;
 use crate::model::pod::Pod;
 use crate::model::pod::affinity::NodePolicy;
@@ -57,7 +58,12 @@ impl<'d> Demand<'d> {
         let mut domains: Domains = topology_keys.iter().copied().chain([ZONE]).map(known).collect();
         let has_claims = !pod.spec.volumes.is_empty() || !workload.controls.volume_claim_templates.is_empty();
         if has_claims {
-            domains.entry(ZONE.into()).or_default().extend(zones_of_volumes(&pod.class.namespace, cluster, work));
+            for (key, value) in topology_of_volumes(pod, workload, cluster, work) {
+                let key = cloud::normalized(key);
+                if key != HOSTNAME {
+                    domains.entry(key.into()).or_default().insert(value.into());
+                }
+            }
         }
         Demand { pod, cluster, daemon_sets, work, domains, topology_keys, has_claims }
     }
@@ -168,9 +174,9 @@ impl<'d> Demand<'d> {
         let ordinary = pool.cloud.iter().flat_map(|cloud| cloud.ordinary_nodes());
         let mut machines: Vec<(Node, Resources)> = pool.witnesses.iter().cloned().chain(ordinary).collect();
         machines.retain(|(node, _)| {
-            let decides =
-                |key: &str| label_sets::is_of_machine_type(key, pool) || key != ZONE && node.labels.get(key).is_some();
-            all().filter(|one| decides(&one.key)).all(|one| one.accepts(node.labels.get(&one.key)))
+            let decides = |key: &str| label_sets::is_of_machine_type(key, pool) || node.labels.get(key).is_some();
+            let mut of_machine = all().filter(|one| one.key != ZONE && one.key != ZONE_ID && decides(&one.key));
+            of_machine.all(|one| one.accepts(node.labels.get(&one.key)))
         });
         machines.sort_by_key(|(_, capacity)| (capacity.cpu, capacity.memory));
 
@@ -180,8 +186,14 @@ impl<'d> Demand<'d> {
         };
         let sets = label_sets::of(pool, wanted, &self.domains, Certainty::Sure).unwrap_or_default();
         let smallest = |set: &LabelSet| {
+            let zone_id = set.labels.get(ZONE).and_then(|zone| pool.zone_ids.get(zone)).map(Text::as_str);
+            if !all().filter(|one| one.key == ZONE_ID).all(|one| one.accepts(zone_id)) {
+                return None;
+            }
             let offer = |(machine, capacity): &(Node, Resources)| {
-                let labels: Labels = label_sets::shape_of(&machine.labels).iter().chain(set.labels.iter()).collect();
+                let of_type = label_sets::shape_of(&machine.labels);
+                let labels: Labels =
+                    of_type.iter().chain(set.labels.iter()).chain(zone_id.map(|id| (ZONE_ID, id))).collect();
                 let node =
                     Node { labels: label_sets::with_aliases(&labels), taints: pool.taints.clone(), ..machine.clone() };
                 let template = Template { node, daemons: daemons.clone() };
@@ -245,20 +257,39 @@ impl<'d> Demand<'d> {
     }
 }
 
-/// A volume can tie a pod to a zone that has no node.
-fn zones_of_volumes(namespace: &str, cluster: &Snapshot, work: &WorkLimit) -> BTreeSet<Text> {
+/// The node labels that the pod's volumes may ask for. A volume can tie it to a zone that has no node.
+/// Mirrors `VolumeTopology.GetRequirements` in Karpenter.
+fn topology_of_volumes<'c>(
+    pod: &PendingPod,
+    workload: &Workload,
+    cluster: &'c Snapshot,
+    work: &WorkLimit,
+) -> Vec<(&'c str, &'c str)> {
     let catalog = &cluster.catalog;
-    let mut zones = BTreeSet::new();
-    for claim in catalog.within::<Claim>(namespace) {
+    let templates = workload.controls.volume_claim_templates.iter();
+    let prefixes: Vec<String> =
+        templates.map(|template| format!("{}-{}-", template.metadata.name, workload.name())).collect();
+    let is_own =
+        |name: &Text| pod.class.claims.contains(name) || prefixes.iter().any(|prefix| name.starts_with(prefix));
+    let mut wanted: Vec<(&Text, &[Text])> = Vec::new();
+    let mut pairs = Vec::new();
+    for claim in catalog.within::<Claim>(&pod.class.namespace) {
         work.spend(10);
-        let volume = catalog.get::<PersistentVolume>("", &claim.spec.volume_name);
-        let terms = volume.iter().filter_map(|volume| volume.spec.node_affinity.required.as_ref());
-        let requirements =
-            terms.flat_map(|required| &required.node_selector_terms).flat_map(|term| &term.match_expressions);
-        zones.extend(requirements.filter(|one| cloud::normalized(&one.key) == ZONE).flat_map(|one| one.values.clone()));
+        let Some(volume) = catalog.get::<PersistentVolume>("", &claim.spec.volume_name) else { continue };
+        if !is_own(&claim.metadata.name) {
+            continue;
+        }
+        let terms = volume.spec.node_affinity.required.iter().flat_map(|required| &required.node_selector_terms);
+        wanted.extend(terms.flat_map(|term| &term.match_expressions).map(|one| (&one.key, one.values.as_slice())));
+        for (key, values) in volume.labels().iter().filter(|(key, _)| [ZONE, REGION].contains(&cloud::normalized(key)))
+        {
+            pairs.extend(values.split("__").map(|value| (key, value)));
+        }
     }
-    let topologies = catalog.within::<StorageClass>("").flat_map(|class| &class.allowed_topologies);
-    let allowed = topologies.flat_map(|term| &term.match_label_expressions);
-    zones.extend(allowed.filter(|one| cloud::normalized(&one.key) == ZONE).flat_map(|one| one.values.clone()));
-    zones
+    let allowed = catalog.within::<StorageClass>("").flat_map(|class| &class.allowed_topologies);
+    wanted.extend(allowed.flat_map(|term| &term.match_label_expressions).map(|one| (&one.key, one.values.as_slice())));
+    for (key, values) in wanted {
+        pairs.extend(values.iter().map(|value| (key.as_str(), value.as_str())));
+    }
+    pairs
 }

@@ -1,10 +1,12 @@
 //! A set of nodes that an autoscaler can add to, whichever autoscaler that is.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::cloud::Cloud;
 use crate::model::Text;
 use crate::model::kind::Kind;
+use crate::model::labels::Labels;
 use crate::model::node::{Node, NodeOrigin};
 use crate::model::pod::PodClass;
 use crate::model::quantity::Quantity;
@@ -80,6 +82,10 @@ pub struct Template {
 pub struct Provisioner {
     /// Every new node's labels meet these. Its zones are among them, if they are known.
     pub requirements: Vec<Requirement>,
+    /// The labels that the pool itself puts on its nodes.
+    pub labels: Labels,
+    /// On AWS each zone has a second name, by which nodes are labelled too.
+    pub zone_ids: BTreeMap<Text, Text>,
     pub taints: Vec<Taint>,
     /// `None` if any label may be one that its catalogue offers.
     pub cloud: Option<&'static Cloud>,
@@ -191,6 +197,8 @@ pub enum Doubt {
     NotReconciled,
     /// Karpenter tries all but the last node term only together with the pod's preferences.
     Preferences,
+    /// Karpenter makes no node for a pod that must join another, even a DaemonSet's.
+    MustShareNode,
     /// Karpenter spreads over this value of the key, where the pod cannot go.
     UnreachableDomain {
         key: Text,

@@ -1,5 +1,7 @@
 //! Karpenter's NodePools as node groups, and the pods that it makes no node for.
 
+use std::collections::BTreeMap;
+
 use super::cloud::{self, CLOUDS};
 use super::group::{
     self, Allowance, Certainty, Doubt, GroupKind, GroupName, NODES, NoGrowth, NodeGroup, Provisioner, Room, Shapes,
@@ -7,9 +9,9 @@ use super::group::{
 };
 use super::label_sets;
 use crate::model::Text;
-use crate::model::karpenter::{INITIALIZED, NODE_POOL, NodeClaim, NodeClass, NodePool};
+use crate::model::karpenter::{CAPACITY_TYPE, INITIALIZED, NODE_POOL, NodeClaim, NodeClass, NodePool, ZONE_ID};
 use crate::model::kind::Kind;
-use crate::model::labels::{HOSTNAME, ZONE};
+use crate::model::labels::{HOSTNAME, Labels, OS, ZONE};
 use crate::model::meta::Condition;
 use crate::model::node::{Node, NodeOrigin, short_hash};
 use crate::model::pod::spec::PodSpec;
@@ -45,12 +47,14 @@ fn on_its_way(claim: &NodeClaim, cluster: &Snapshot) -> Option<NodeGroup> {
         return None;
     }
     let provider_id = Some(short_hash(&claim.status.provider_id));
+    let promised = Resources::from(&claim.status.allocatable);
     // An earlier run may have let it join, too.
     for node in
         cluster.nodes.iter().filter(|node| node.name == claim.status.node_name || node.provider_id == provider_id)
     {
         let is_starting = node.taints.iter().any(|taint| taint.blocks() && !claim.spec.taints.contains(taint));
-        if node.labels.get(INITIALIZED).is_some() || !is_starting {
+        let awaits_devices = promised.others().any(|(name, count)| count > 0 && node.allocatable.get(name) == 0);
+        if node.labels.get(INITIALIZED).is_some() || !is_starting && !awaits_devices {
             return None;
         }
     }
@@ -65,7 +69,12 @@ fn node_group(pool: &NodePool, claims: &[&NodeClaim], cluster: &Snapshot) -> Nod
     let members = cluster.nodes.matching(&[Requirement::new(NODE_POOL, Operator::In, &[name])]);
     let own: Vec<&NodeClaim> =
         claims.iter().copied().filter(|one| one.metadata.labels.get(NODE_POOL) == Some(name)).collect();
-    let provisioner = Provisioner { witnesses: witnesses(&own, &members, cluster), ..provisioner_of(pool, cluster) };
+    let mut provisioner =
+        Provisioner { witnesses: witnesses(&own, &members, cluster), ..provisioner_of(pool, cluster) };
+    // A node class has one operating system, so its nodes show it where the class cannot be read.
+    if provisioner.witnesses.iter().any(|(node, _)| node.labels.get(OS) == Some("windows")) {
+        provisioner.requirements.push(Requirement::new(OS, Operator::In, &["windows"]));
+    }
 
     let conditions = &pool.status.conditions;
     let requirements = &pool.spec.template.spec.requirements;
@@ -81,8 +90,10 @@ fn node_group(pool: &NodePool, claims: &[&NodeClaim], cluster: &Snapshot) -> Nod
         None
     };
 
-    let (added, mut taken) = group::added_earlier(name, &members, cluster);
-    let sure_room = room(pool, added as i64, &taken);
+    let (added, capacity) = group::added_earlier(name, &members, cluster);
+    let sure_room = room(pool, added as i64, &capacity);
+    // Karpenter may pack earlier workloads far tighter than the nodes that stand in for its choice.
+    let mut taken = requested_on_added_nodes(&members, cluster);
     // The capacity of a node that is leaving returns to the limit.
     let is_leaving = |claim: &&NodeClaim| match cluster.nodes.named(&claim.status.node_name) {
         Some(node) => cluster.nodes[node].taints.iter().any(|one| one.key == taint::DISRUPTED),
@@ -90,11 +101,20 @@ fn node_group(pool: &NodePool, claims: &[&NodeClaim], cluster: &Snapshot) -> Nod
     };
     let leaving: Vec<&NodeClaim> = own.into_iter().filter(is_leaving).collect();
     leaving.iter().for_each(|claim| taken.add(&Resources::from(&claim.status.capacity), -1));
-    let possible_room = room(pool, added as i64 - leaving.len() as i64, &taken);
+    let possible_room = room(pool, -(leaving.len() as i64), &taken);
 
     let name = GroupName { kind: GroupKind::NodePool, name: name.clone() };
     let group = NodeGroup::new(name, Shapes::Requirements(provisioner.into()), members);
     NodeGroup { obstacle: obstacle(pool), doubt, sure_room, possible_room, ..group }
+}
+
+fn requested_on_added_nodes(members: &NodeSet, cluster: &Snapshot) -> Resources {
+    let added = members.ones().filter(|node| matches!(cluster.nodes[*node].origin, NodeOrigin::AddedBy(_)));
+    let mut requested = Resources::default();
+    for pod in added.flat_map(|node| &cluster.load(node).residents).filter(|pod| !pod.is_daemon()) {
+        requested.add(&pod.footprint.requests, 1);
+    }
+    requested
 }
 
 fn obstacle(pool: &NodePool) -> Option<NoGrowth> {
@@ -136,15 +156,32 @@ fn provisioner_of(pool: &NodePool, cluster: &Snapshot) -> Provisioner {
         Kind::of(&format!("{}/v1", class.group), &class.kind).filter(|kind| !cluster.catalog.is_unreadable(*kind));
     let node_class = kind.and_then(|kind| cluster.catalog.get_of_kind::<NodeClass>(kind, "", &class.name));
     let subnets = node_class.map_or(&[][..], |class| &class.status.subnets);
-    let zones: Vec<&str> = subnets.iter().map(|subnet| subnet.zone.as_str()).filter(|zone| !zone.is_empty()).collect();
+    let allows_id = |id: &str| {
+        id.is_empty() || requirements.iter().filter(|one| one.key == ZONE_ID).all(|one| one.accepts(Some(id)))
+    };
+    let usable = subnets.iter().filter(|subnet| !subnet.zone.is_empty() && allows_id(&subnet.zone_id));
+    let zones: Vec<&str> = usable.map(|subnet| subnet.zone.as_str()).collect();
+    if node_class.is_some_and(NodeClass::is_windows) {
+        requirements.push(Requirement::new(OS, Operator::In, &["windows"]));
+    }
     if !zones.is_empty() {
         requirements.push(Requirement::new(ZONE, Operator::In, &zones));
     }
     for requirement in &mut requirements {
         requirement.key = cloud::normalized(&requirement.key).into();
     }
+    let named = subnets.iter().filter(|subnet| !subnet.zone_id.is_empty());
+    let mut zone_ids: BTreeMap<Text, Text> =
+        named.map(|subnet| (subnet.zone.clone(), subnet.zone_id.clone())).collect();
+    if zone_ids.is_empty() {
+        let of_node = |node: &Node| Some((node.labels.get(ZONE)?.into(), node.labels.get(ZONE_ID)?.into()));
+        zone_ids
+            .extend(cluster.nodes.topology(ZONE_ID).labelled().ones().filter_map(|node| of_node(&cluster.nodes[node])));
+    }
     Provisioner {
         requirements,
+        labels: template.metadata.labels.clone(),
+        zone_ids,
         taints: template.spec.taints.clone(),
         cloud: CLOUDS.iter().find(|cloud| cloud.class_group == class.group),
         witnesses: Vec::new(),
@@ -177,6 +214,8 @@ fn witnesses(claims: &[&NodeClaim], members: &NodeSet, cluster: &Snapshot) -> Ve
             witnesses.push((node.twin(""), capacity));
         }
     }
+    // A capacity reservation holds a fixed number of machines, which the pool does not show.
+    witnesses.retain(|(node, _)| node.labels.get(CAPACITY_TYPE) != Some("reserved"));
     witnesses.sort_by_key(|(_, capacity)| (capacity.cpu, capacity.memory));
     witnesses
 }
@@ -187,6 +226,11 @@ pub fn ignores(spec: &PodSpec) -> bool {
         !term.match_fields.is_empty() || term.match_expressions.iter().any(|one| one.key == HOSTNAME)
     };
     spec.node_selector.get(HOSTNAME).is_some() || spec.affinity.node_affinity.required_terms().iter().any(names_nodes)
+}
+
+/// `nextDomainAffinity` counts only the pods that exist, and a new node has none.
+pub fn must_share_node(spec: &PodSpec, own_labels: &Labels) -> bool {
+    spec.affinity.pod_affinity.required.iter().any(|term| term.topology_key == HOSTNAME && !term.selects(own_labels))
 }
 
 /// Whether the pod has a preference that a new node can fail to meet. Any new node is a new host.

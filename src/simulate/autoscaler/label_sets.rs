@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::cloud::{self, ALIASES};
 use super::group::{Certainty, NoGrowth, Provisioner};
 use crate::model::Text;
-use crate::model::labels::{HOSTNAME, Labels, OS, REGION, ZONE};
+use crate::model::karpenter::{NODE_POOL, ZONE_ID};
+use crate::model::labels::{HOSTNAME, INSTANCE_TYPE, Labels, OS, REGION, ZONE};
 use crate::model::pod::spec::PodSpec;
 use crate::model::selector::{self, NodeTerm, Operator, Requirement};
 
@@ -39,7 +40,7 @@ pub fn wanted_by(spec: &PodSpec, term: Option<&NodeTerm>) -> Vec<Requirement> {
 
 /// The labels less those that tell two machines of one type apart.
 pub fn shape_of(labels: &Labels) -> Labels {
-    labels.iter().filter(|(key, _)| ![HOSTNAME, ZONE].contains(&cloud::normalized(key))).collect()
+    labels.iter().filter(|(key, _)| ![HOSTNAME, ZONE, ZONE_ID].contains(&cloud::normalized(key))).collect()
 }
 
 pub fn with_aliases(labels: &Labels) -> Labels {
@@ -50,7 +51,9 @@ pub fn with_aliases(labels: &Labels) -> Labels {
 /// Whether a sure node takes this label from its machine's type, rather than from a label set.
 pub fn is_of_machine_type(key: &str, pool: &Provisioner) -> bool {
     let is_chosen = [ZONE, REGION].contains(&key) || cloud::ordinary_values(key).is_some();
-    let is_fixed_by_pool = key.ends_with("nodeclass") || key == crate::model::karpenter::NODE_POOL;
+    let names_machine = key == INSTANCE_TYPE || key.contains("/instance-") || key.contains("/sku-");
+    let is_fixed_by_pool =
+        key.ends_with("nodeclass") || key == NODE_POOL || pool.labels.get(key).is_some() && !names_machine;
     !is_chosen && !is_fixed_by_pool && pool.cloud.is_some_and(|cloud| cloud.is_well_known(key))
 }
 

@@ -17,6 +17,7 @@ use crate::snapshot::Snapshot;
 
 /// The default of cluster-autoscaler's `--expendable-pods-priority-cutoff`.
 const LEAST_PRIORITY: i32 = -10;
+
 #[derive(Default)]
 pub struct Offers {
     pub sure: Vec<Offer>,
@@ -25,6 +26,8 @@ pub struct Offers {
     pub has_topology_rules: bool,
     /// A group could make more kinds of node than were tried.
     pub cut_short: Option<(GroupName, Doubt)>,
+    /// A node that would be sure is larger than what is left of its group's limits.
+    pub is_cut_by_limit: bool,
     /// For each group, why it offers nothing.
     obstacles: Vec<Option<NoGrowth>>,
 }
@@ -128,7 +131,10 @@ impl Offers {
         let terms: Vec<Option<&NodeTerm>> =
             if terms.is_empty() { vec![None] } else { terms.iter().map(Some).collect() };
         let mut result = Err(NoGrowth::NodeAffinity);
-        for (number, term) in terms.iter().enumerate().take_while(|_| !demand.work.is_spent()) {
+        for (number, term) in terms.iter().enumerate() {
+            if demand.work.is_spent() {
+                break;
+            }
             let wanted = label_sets::wanted_by(spec, *term);
             demand.work.spend(50 * (wanted.len() + pool.requirements.len()));
             let largest = label_sets::of(pool, &wanted, &demand.domains, Certainty::Possible).and_then(|sets| {
@@ -150,11 +156,20 @@ impl Offers {
             if doubt.is_none() && number + 1 < terms.len() && karpenter::has_binding_preference(spec) {
                 doubt = Some(Doubt::Preferences);
             }
+            if doubt.is_none() && pool.is_karpenter && karpenter::must_share_node(spec, &demand.pod.class.labels) {
+                doubt = Some(Doubt::MustShareNode);
+            }
             if doubt.is_none() {
-                let mut sure = demand.sure_nodes(at, group, pool, &wanted);
+                let sure = demand.sure_nodes(at, group, pool, &wanted);
                 doubt = sure.is_empty().then_some(Doubt::InstanceTypes);
-                sure.retain(|offer| !matches!(&offer.size, Size::Picked { capacity, .. } if group.sure_room.passed_by(1, capacity).is_some()));
-                self.sure.extend(sure);
+                for offer in sure {
+                    match &offer.size {
+                        Size::Picked { capacity, .. } if group.sure_room.passed_by(1, capacity).is_some() => {
+                            self.is_cut_by_limit = true
+                        }
+                        _ => self.sure.push(offer),
+                    }
+                }
             }
             self.possible.extend(largest.into_iter().map(|offer| Offer { doubt: doubt.clone(), ..offer }));
         }

@@ -123,7 +123,10 @@ impl ScaleUp {
             work.spend(of_group.len() + nodes);
             let mut by_use = of_group.to_vec();
             by_use.sort_by_key(|at| self.joined[*at]);
-            for at in by_use.into_iter().take_while(|_| !work.is_spent()) {
+            for at in by_use.into_iter() {
+                if work.is_spent() {
+                    break;
+                }
                 let offer = &supply.offers[at];
                 let mut requested = pod.class.footprint.requests.clone();
                 offer.template.daemons.iter().for_each(|daemon| requested.add(&daemon.footprint.requests, 1));
@@ -197,6 +200,10 @@ impl ScaleUp {
         (0..self.joined.len()).filter(|at| self.joined[*at] == self.supply.copies[*at].len()).collect()
     }
 
+    pub fn has_reached_a_limit(&self) -> bool {
+        self.limits_reached.iter().any(Option::is_some)
+    }
+
     pub fn limit_reached_by(&self, group: usize) -> Option<NoGrowth> {
         self.limits_reached[group].clone()
     }
@@ -209,10 +216,10 @@ impl ScaleUp {
     }
 
     /// Why the nodes that were added are not sure to come. `None` if there are none.
-    pub fn doubt(&self) -> Option<(GroupName, Doubt)> {
+    pub fn doubt(&self, is_near_limit: bool) -> Option<(GroupName, Doubt)> {
         let (offer, _) = self.used_offers().min_by_key(|(offer, _)| offer.doubt.is_none())?;
-        let (name, room) = &self.supply.groups[offer.group];
-        let otherwise = if room.0.is_empty() { Doubt::InstanceTypes } else { Doubt::NearLimit };
+        let (name, _) = &self.supply.groups[offer.group];
+        let otherwise = if is_near_limit { Doubt::NearLimit } else { Doubt::InstanceTypes };
         Some((name.clone(), offer.doubt.clone().unwrap_or(otherwise)))
     }
 }

@@ -7,7 +7,7 @@ use crate::simulate::control_plane::ControlPlane;
 use crate::simulate::scheduler::occupancy::ClassId;
 use crate::simulate::scheduler::{CompiledId, Replica};
 
-/// How many more old pods than it must delete a ReplicaSet ranks. This keeps a long rollout linear.
+/// A ReplicaSet ranks only this many old pods beyond those that it must delete. This keeps a long rollout linear.
 const RANKED: usize = 64;
 
 struct ReplicaSet {

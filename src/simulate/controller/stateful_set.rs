@@ -90,7 +90,7 @@ impl StatefulSet<'_, '_> {
                 return false;
             }
             let mut runs = !is_held && self.schedule(ordinal);
-            // In order, the controller waits for this pod for ever. What follows is what deleting it brings.
+            // With `OrderedReady` the controller waits for this pod for ever. The run goes on as if a user deleted it.
             if !runs && is_ordered && self.is_outdated(ordinal) {
                 self.behind = self.behind.or(Some(ordinal));
                 runs = self.replace(ordinal);
@@ -115,7 +115,8 @@ impl StatefulSet<'_, '_> {
         existing.into_iter().chain(others).flatten().min()
     }
 
-    /// The scheduler has refused this Pending pod. Until a pod moves, that outweighs a guess at its template.
+    /// Whether a Pending pod's template is only a guess. The real scheduler refused it, so it stays Pending until some
+    /// pod moves.
     fn is_held_by_unknown_rules(&mut self, ordinal: u64) -> bool {
         let Some(pod) = self.pending.get(&ordinal).copied() else { return false };
         self.compile(pod.revision, pod.class_id);

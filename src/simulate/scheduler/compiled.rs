@@ -104,7 +104,7 @@ impl<'a> CompiledPod<'a> {
             filter.on_move(&self.pod, moved);
         }
         if let Some(scorer) = &mut self.scorer {
-            scorer.notice(&self.pod, moved.class, moved.node, moved.count);
+            scorer.on_move(&self.pod, moved.class, moved.node, moved.count);
         }
     }
 

@@ -51,7 +51,7 @@ pub enum Rejection {
     ClaimBeingDeleted(Text),
     VolumeNotFound(Text),
     UnboundImmediateClaim,
-    /// This one comes later, in scoring.
+    /// The scheduler raises this one later, in scoring.
     UnparsablePreference,
     /// The snapshot lacks the objects that would tell.
     Unknown(Unknown),
@@ -84,7 +84,7 @@ pub trait Filter {
     /// The nodes of one block that it is known to refuse.
     fn blocked_in_block(&self, block: usize, cycle: &Cycle<'_>) -> usize;
 
-    /// A check that is too dear to keep current, made only on a node that no filter blocks.
+    /// A check that is too expensive to keep current. It is made only on a node that no filter blocks.
     fn confirms(&mut self, _node: NodeId, _cycle: &Cycle<'_>) -> bool {
         true
     }

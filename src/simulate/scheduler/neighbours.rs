@@ -13,11 +13,11 @@ use crate::model::selector::LabelSelector;
 use crate::simulate::WorkLimit;
 use crate::snapshot::{Cohort, NodeId, Scope, Snapshot};
 
-/// The cluster's pods as seen by a pod that comes into the namespace `home`.
+/// The cluster's pods as seen by a pod that comes into the namespace `own_namespace`.
 #[derive(Clone, Copy)]
 pub struct Neighbours<'a> {
     pub cluster: &'a Snapshot,
-    pub home: &'a Namespace,
+    pub own_namespace: &'a Namespace,
     pub work: &'a WorkLimit,
     pub memo: &'a Memo,
 }
@@ -41,11 +41,12 @@ impl<'a> Neighbours<'a> {
 
     /// Whether one of `owner`'s terms selects the incoming pod.
     pub fn is_selected_by(&self, term: &PodTerm, owner: &PodClass, incoming: &PodClass) -> bool {
-        let by_label = || term.namespace_selector.as_ref().is_some_and(|selector| selector.matches(&self.home.labels));
+        let by_label =
+            || term.namespace_selector.as_ref().is_some_and(|selector| selector.matches(&self.own_namespace.labels));
         let reaches = if term.is_local() {
-            owner.namespace == self.home.name
+            owner.namespace == self.own_namespace.name
         } else {
-            term.namespaces.contains(&self.home.name) || by_label()
+            term.namespaces.contains(&self.own_namespace.name) || by_label()
         };
         reaches && term.selects(&incoming.labels)
     }
@@ -105,7 +106,7 @@ impl<'a> Neighbours<'a> {
     }
 
     pub fn at_home(&self, selector: &LabelSelector) -> Vec<&'a Cohort> {
-        self.selected(selector, Scope::Namespace(&self.home.name))
+        self.selected(selector, Scope::Namespace(&self.own_namespace.name))
     }
 
     /// The work is counted before the search, so that a broad selector cannot overrun a small limit.
@@ -118,7 +119,7 @@ impl<'a> Neighbours<'a> {
 
     fn reaches(&self, term: &PodTerm, namespace: &str) -> bool {
         if term.is_local() {
-            return namespace == self.home.name;
+            return namespace == self.own_namespace.name;
         }
         let by_label = |selector: &LabelSelector| {
             let misread =
@@ -126,7 +127,7 @@ impl<'a> Neighbours<'a> {
             misread
                 || selector.is_empty()
                 || match self.cluster.catalog.get::<Namespace>("", namespace) {
-                    _ if namespace == self.home.name => selector.matches(&self.home.labels),
+                    _ if namespace == self.own_namespace.name => selector.matches(&self.own_namespace.labels),
                     Some(known) => selector.matches(&known.labels),
                     None => selector.matches(&Namespace::named(namespace).labels),
                 }

@@ -67,7 +67,7 @@ impl<'a> Occupancy<'a> {
         self.heads[node] = self.tallies.len() as u32;
     }
 
-    /// How many of each class_id the node has gained, or lost.
+    /// How many pods of each class the node has gained, or lost.
     pub fn changes_on(&self, node: NodeId) -> impl Iterator<Item = (ClassId, i64)> {
         let follow = |link: u32| self.tallies.get((link as usize).checked_sub(1)?);
         std::iter::successors(follow(self.heads[node]), move |tally| follow(tally.next))

@@ -29,13 +29,13 @@ impl<'a> Scorer<'a> {
         };
         occupancy
             .changes()
-            .for_each(|(class_id, node, count)| scorer.notice(pod, occupancy.class(class_id), node, count));
+            .for_each(|(class_id, node, count)| scorer.on_move(pod, occupancy.class(class_id), node, count));
         scorer
     }
 
-    pub fn notice(&mut self, pod: &PendingPod, other: &PodClass, node: NodeId, count: i64) {
-        self.spread.notice(&pod.class, other, node, count);
-        self.inter_pod.notice(&pod.class, other, node, count);
+    pub fn on_move(&mut self, pod: &PendingPod, other: &PodClass, node: NodeId, count: i64) {
+        self.spread.on_move(&pod.class, other, node, count);
+        self.inter_pod.on_move(&pod.class, other, node, count);
     }
 
     /// One total for each of `feasible`.

@@ -170,7 +170,7 @@ impl<'a> VolumeBinder<'a> {
             && (claim.class_name() != Some("") || cluster.catalog.may_lack(Kind::PersistentVolume));
 
         if !class.is_some_and(StorageClass::waits_for_pod) || names_volume || reserved.is_some() {
-            // It is bound whatever the pod does, and soon.
+            // The volume controller binds this claim soon, wherever the pod goes.
             let is_spoken_for = |volume: &PersistentVolume| {
                 needs.unbound.iter().any(|other| matches!(other.volumes[..], [(only, _)] if std::ptr::eq(only, volume)))
             };
@@ -281,7 +281,10 @@ impl<'a> VolumeNeeds<'a> {
             let is_served = |node: &NodeId| {
                 self.matches_on(*node).all(|(claim, volume)| volume.is_some() || claim.provisioned.contains(*node))
             };
-            for node in served.clone().ones().take_while(|_| !work.is_spent()) {
+            for node in served.clone().ones() {
+                if work.is_spent() {
+                    break;
+                }
                 served.set(node, is_served(&node));
             }
         }

@@ -118,3 +118,22 @@ fn an_old_status_proves_nothing() {
     cluster.taken_at = Some(1_800_000_000);
     world::decide(&cluster, &Settings::default(), &web()).says("the status of cluster-autoscaler is not current");
 }
+
+#[test]
+fn an_empty_openshift_machine_set_has_the_labels_and_taints_of_its_template() {
+    let machine = json!({"metadata": {"labels": {"team": "a"}}, "taints": [{"key": "k", "effect": "NoSchedule"}]});
+    let set =
+        namespaced("machine.openshift.io/v1beta1", "MachineSet", "a").spec(json!({"template": {"spec": machine}}));
+    let set = set.annotation("machine.openshift.io/vCPU", "4").annotation("machine.openshift.io/memoryMb", "8192");
+    let cluster = [status_of("MachineSet/shop/a", "Healthy", [0, 0, 5]), set];
+    expect(&cluster, selecting("team", "a"), NO).says("would grow if the pod tolerated k");
+    expect(&cluster, selecting("team", "a").pod(json!({"tolerations": [{"operator": "Exists"}]})), NEW_NODES);
+}
+
+#[test]
+fn a_node_that_is_still_starting_is_no_sample() {
+    let mut starting = status(1, 5);
+    starting["data"]["status"] =
+        starting["data"]["status"].as_str().unwrap().replace("\"ready\":1", "\"ready\":0").into();
+    expect(&with(&[starting]), web().container(json!({"resources": {"limits": {"nvidia.com/gpu": 1}}})), UNKNOWN);
+}

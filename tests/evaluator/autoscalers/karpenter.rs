@@ -2,6 +2,7 @@
 
 use super::*;
 
+const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 const POOL: &str = "karpenter.sh/nodepool";
 
 trait Pool {
@@ -43,7 +44,7 @@ fn tainted(pool: Value) -> Value {
 
 /// With a node class that has subnets in three zones.
 fn with(objects: &[Value]) -> Vec<Value> {
-    let subnets = json!([{"zone": "z1"}, {"zone": "z2"}, {"zone": "z3"}]);
+    let subnets = [1, 2, 3].map(|at| json!({"zone": format!("z{at}"), "zoneID": format!("id{at}")}));
     let class = global("karpenter.k8s.aws/v1", "EC2NodeClass", "default").with(json!({"status": {"subnets": subnets}}));
     [objects, &[class]].concat()
 }
@@ -104,7 +105,8 @@ fn cases_9_to_11_impossible_alternatives_preferences_and_startup_taints_stop_not
 
 #[test]
 fn cases_12_to_15_limits() {
-    expect(&with(&[pool().limited("cpu", 20, 100)]), web(), NO).says("NodePool general is at its limit of 20 CPUs.");
+    expect(&with(&[pool().limited("cpu", 20, 100)]), web(), NO)
+        .says("NodePool general is at its limit of 20 CPUs. Raise that limit.");
     expect(&with(&[pool().limited("cpu", 2, 0)]), web().cpu("2100m"), NO);
     expect(&with(&[pool().limited("cpu", 2, 0)]), web().cpu("1750m"), NEW_NODES);
     let three = web().replicas(3).apart(HOSTNAME);
@@ -234,4 +236,74 @@ fn auto_mode_and_azure_offer_ordinary_sizes_too() {
 #[test]
 fn the_settings_can_say_that_the_cluster_does_not_grow() {
     assert!(decide_with("fixedSize: true", &with(&[pool()]), &web()).assessment.does_not_fit());
+}
+
+/// A pod whose claim is bound to this volume.
+fn expect_with_volume(cluster: &[Value], volume: Value, verdict: &str) {
+    let bound =
+        claim("data", "").annotation("pv.kubernetes.io/bind-completed", "yes").spec(json!({"volumeName": "disk"}));
+    expect(&[cluster, &[volume, bound]].concat(), web().mounts("data"), verdict);
+}
+
+#[test]
+fn a_new_node_gets_every_label_that_a_volume_asks_for() {
+    const REGION: &str = "topology.kubernetes.io/region";
+    let disk = |labels: &[(&str, &str)]| {
+        let wanted =
+            Vec::from_iter(labels.iter().map(|(key, value)| json!({"key": key, "operator": "In", "values": [value]})));
+        volume("disk", "")
+            .spec(json!({"nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": wanted}]}}}))
+    };
+    let cluster = with(&[pool()]);
+    expect_with_volume(&cluster, disk(&[(ZONE, "z2"), (REGION, "r")]), NEW_NODES);
+    expect_with_volume(&cluster, volume("disk", "").label(ZONE, "z2__z9").label(REGION, "r"), NEW_NODES);
+    expect_with_volume(&cluster, disk(&[("topology.ebs.csi.eks.amazonaws.com/zone", "z2")]), NEW_NODES);
+    expect_with_volume(&cluster, disk(&[(ZONE_ID, "id2")]), NEW_NODES);
+    expect_with_volume(&cluster, disk(&[(ZONE, "z9")]), NO);
+    let autopilot = [full_node("gk3-prod-1").label("cloud.google.com/gke-nodepool", "pool-1")];
+    expect_with_volume(&autopilot, disk(&[(ZONE, "z2"), ("topology.cinder.csi.openstack.org/zone", "nova")]), UNKNOWN);
+}
+
+#[test]
+fn a_zone_id_goes_with_its_zone() {
+    let cluster = with(&[pool().requires(ZONE_ID, "In", &["id1"]), node_claim("a", "4", true).label(ZONE_ID, "id1")]);
+    expect(&cluster, selecting(ZONE, "z2"), NO);
+    expect(&cluster, web().replicas(2).apart(ZONE), NO).places(1);
+    expect(&with(&[pool()]), selecting(ZONE_ID, "id3"), NEW_NODES);
+}
+
+#[test]
+fn no_workload_is_denied_for_the_sizes_that_stand_in_for_an_earlier_ones_nodes() {
+    let cluster = whole_snapshot_of(&with(&[pool().limited("cpu", 16, 0)]), "1.34");
+    let release = [("first", 8), ("second", 1), ("third", 20)]
+        .map(|(name, replicas)| world::workload(&renamed(web(), name).replicas(replicas)));
+    let turns = berth::scenario::sequence::apply(&Vec::from_iter(&release), &cluster, &Settings::default()).unwrap();
+    assert_eq!(
+        Vec::from_iter(turns.iter().map(|turn| turn.decision.assessment.verdict().name())),
+        [NEW_NODES, UNKNOWN, NO]
+    );
+}
+
+#[test]
+fn a_node_whose_devices_are_not_up_yet_is_on_its_way() {
+    let gpu = json!({"nvidia.com/gpu": 1});
+    let claim = node_claim("a", "4", false).allocatable(gpu.clone());
+    let cluster = with(&[pool().limited("cpu", 4, 4), ready_node("a").label(POOL, "general"), claim]);
+    expect(&cluster, web().container(json!({"resources": {"limits": gpu}})), NEW_NODES);
+}
+
+#[test]
+fn what_karpenter_may_not_do_is_not_promised() {
+    expect(&with(&[pool(), renamed(daemon_set(), "agent")]), web().follows(term("agent", HOSTNAME)), UNKNOWN);
+    let reserved = node_claim("a", "4", true).label("karpenter.sh/capacity-type", "reserved");
+    expect(&with(&[pool().requires("karpenter.sh/capacity-type", "In", &["reserved"]), reserved]), web(), UNKNOWN);
+    let windows = with(&[]).remove(0).spec(json!({"amiSelectorTerms": [{"alias": "windows2022@latest"}]}));
+    expect(&[pool(), windows], selecting("kubernetes.io/os", "linux"), NO);
+}
+
+#[test]
+fn a_pools_own_label_in_its_clouds_domain_restricts_no_size() {
+    let labels = json!({"metadata": {"labels": {"kubernetes.azure.com/ebpf-dataplane": "cilium"}}});
+    let azure = pool().template(json!({"nodeClassRef": {"group": "karpenter.azure.com", "kind": "AKSNodeClass"}}));
+    expect(&[azure.spec(json!({"template": labels}))], web(), NEW_NODES);
 }

@@ -135,3 +135,8 @@ fn a_workload_that_the_snapshot_knows_only_by_its_pods_is_not_denied() {
     assert_eq!(report.each("allowed"), json!([true]));
     assert!(report.stderr.contains("its template is taken to be new"), "{report:#?}");
 }
+
+#[test]
+fn a_snapshot_may_have_an_autoscaler_and_no_node() {
+    assert_eq!(verdict(&[global("karpenter.sh/v1", "NodePool", "general")], &[], deployment(1)), "unknown");
+}

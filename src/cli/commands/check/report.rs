@@ -138,7 +138,9 @@ impl Report {
             .turns()
             .map(|turn| (render::title(&turn.workload), turn.decision.denial_text(), turn.decision.warnings()));
         for (title, denial, warnings) in of_namespaces.chain(of_workloads) {
-            denial.iter().for_each(|denial| terminal::note(&format!("{title} would be denied: {denial}")));
+            if let Some(denial) = denial {
+                terminal::note(&format!("{title} would be denied: {denial}"));
+            }
             warnings.iter().for_each(|warning| terminal::note(&format!("{title}: {warning}")));
         }
     }

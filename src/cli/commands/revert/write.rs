@@ -7,7 +7,7 @@ use kube::api::Patch;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{FIELD_MANAGER, Plan, carries_changes};
+use super::{FIELD_MANAGER, Reversion, carries_changes};
 use crate::cluster::{Client, Error, RemoteObject};
 use crate::model::kind::Kind;
 use crate::model::object::Key;
@@ -24,18 +24,18 @@ pub async fn switch_off(client: &Client, name: &str) -> Result<()> {
     written.map(drop).with_context(|| format!("cannot set {MODE}=off on namespace {name}"))
 }
 
-pub async fn revert(client: &Client, plan: &Plan) -> Result<()> {
-    let (kind, meta) = (plan.workload.kind, &plan.workload.meta);
+pub async fn revert(client: &Client, reversion: &Reversion) -> Result<()> {
+    let (kind, meta) = (reversion.workload.kind, &reversion.workload.meta);
     let remote = RemoteObject::new(client, &Key::new(kind, &meta.namespace, &meta.name), FIELD_MANAGER);
     let is_clean = |object: &Value| Workload::decode(kind, &object.to_string()).is_ok_and(|one| !carries_changes(&one));
     for _ in 0..TRIES {
         let present = get(&remote).await?;
-        if ["uid", "generation"].iter().any(|key| present["metadata"][key] != plan.stored["metadata"][key]) {
+        if ["uid", "generation"].iter().any(|key| present["metadata"][key] != reversion.stored["metadata"][key]) {
             bail!("it was changed after its rollout was judged");
         }
         // A restart is tried first: a running webhook then does the work, which leaves each field with its owner.
-        for wanted in [&plan.restarted, &plan.reverted] {
-            let patch = merge_patch(&plan.stored, wanted);
+        for wanted in [&reversion.restarted, &reversion.reverted] {
+            let patch = merge_patch(&reversion.stored, wanted);
             let dry_run = merge(&remote, &present, patch.clone(), true).await?;
             if !dry_run.as_ref().is_some_and(is_clean) {
                 continue;

@@ -40,12 +40,18 @@ impl<'a> InterPodFilter<'a> {
             InterPodFilter { neighbours, presences: Vec::new(), may_be_first, counting: ByClass::default() };
 
         let partners = neighbours.census(wanted);
-        for term in wanted.iter().take_while(|_| !work.is_spent()) {
+        for term in wanted.iter() {
+            if work.is_spent() {
+                break;
+            }
             let at = filter.presence(PodRole::Wanted, &term.topology_key);
             work.spend(partners.len() / 2);
             partners.iter().for_each(|(node, count)| filter.add(&[at], *node, *count));
         }
-        for term in pod.footprint.anti_affinity.required.iter().take_while(|_| !work.is_spent()) {
+        for term in pod.footprint.anti_affinity.required.iter() {
+            if work.is_spent() {
+                break;
+            }
             let at = filter.presence(PodRole::Avoided, &term.topology_key);
             neighbours
                 .census(std::slice::from_ref(term))
@@ -112,12 +118,13 @@ impl<'a> InterPodFilter<'a> {
         }
     }
 
-    /// No pod matches its affinity yet, and it would itself.
+    /// No pod matches this pod's affinity terms yet, but it matches them itself, so it may go anywhere.
     pub fn is_first(&self) -> bool {
         self.may_be_first
             && self.presences.iter().all(|presence| presence.role != PodRole::Wanted || presence.total == 0)
     }
 
+    /// Mirrors `satisfyPodAffinity`, `satisfyPodAntiAffinity` and `satisfyExistingPodsAntiAffinity`.
     pub fn refusal(&self, node: NodeId) -> Option<Reason> {
         let (block, bit) = (node / BLOCK, 1 << (node % BLOCK));
         let is_first = self.is_first();

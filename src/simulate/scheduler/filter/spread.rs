@@ -75,6 +75,7 @@ impl<'a> SpreadFilter<'a> {
         SpreadFilter { constraints: constraints.collect(), labelled, counting: ByClass::default(), work }
     }
 
+    /// Mirrors the plugin's `Filter`.
     pub fn refusal(&self, node: NodeId) -> Option<Reason> {
         self.constraints.iter().find_map(|constraint| match constraint.topology.domain_of(node) {
             None => Some(Reason::MissingSpreadLabel),
@@ -140,7 +141,7 @@ impl HardConstraint<'_> {
         if self.eligible.is_empty() {
             self.eligible = (0..self.counts.len()).map(|domain| self.topology.meets(domain, &self.counted)).collect();
         }
-        // Only the domains at this count change sides.
+        // Only the domains at this count change between blocked and open.
         let edge = self.least.max(self.least + step).saturating_add(self.slack);
         self.least += step;
         let mut at_least = 0;

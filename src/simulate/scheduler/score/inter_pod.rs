@@ -13,6 +13,7 @@ pub struct InterPodScore<'a> {
 }
 
 impl<'a> InterPodScore<'a> {
+    /// Mirrors the plugin's `PreScore` and `processExistingPod`.
     pub fn new(pod: &PodClass, neighbours: Neighbours<'a>) -> Self {
         let work = neighbours.work;
         let mut score = InterPodScore { neighbours, by_topology: Vec::new() };
@@ -20,7 +21,10 @@ impl<'a> InterPodScore<'a> {
             work.spend(cohort.members.len());
             score.add(term, weight, neighbours.cluster.nodes_of(cohort));
         };
-        for (term, weight) in pod.footprint.preferences().take_while(|_| !work.is_spent()) {
+        for (term, weight) in pod.footprint.preferences() {
+            if work.is_spent() {
+                break;
+            }
             neighbours.selected_by(term).into_iter().for_each(|cohort| count(term, weight, cohort));
         }
         for cohort in neighbours.cluster.pods.maybe_preferring(pod) {
@@ -29,7 +33,7 @@ impl<'a> InterPodScore<'a> {
         score
     }
 
-    pub fn notice(&mut self, pod: &PodClass, other: &PodClass, node: NodeId, count: i64) {
+    pub fn on_move(&mut self, pod: &PodClass, other: &PodClass, node: NodeId, count: i64) {
         let neighbours = self.neighbours;
         let own = pod.footprint.preferences().filter(|(term, _)| neighbours.selects(term, other));
         own.chain(aimed_at(pod, other, neighbours)).for_each(|(term, weight)| self.add(term, weight * count, [node]));
@@ -47,6 +51,7 @@ impl<'a> InterPodScore<'a> {
             .for_each(|domain| self.by_topology[at].1[domain] += weight);
     }
 
+    /// Mirrors the plugin's `Score` and `NormalizeScore`.
     pub fn add_to(&self, totals: &mut [i64], feasible: &[NodeId]) {
         let raw_of = |node: &NodeId| -> i64 {
             self.by_topology.iter().filter_map(|(topology, sums)| Some(sums[topology.domain_of(*node)?])).sum()

@@ -20,6 +20,7 @@ struct Raw {
 pub struct NodeScore(Vec<Raw>);
 
 impl NodeScore {
+    /// Mirrors `countIntolerableTaintsPreferNoSchedule`, `sumImageScores` and `calculatePriority`.
     pub fn new(spec: &PodSpec, nodes: &NodeIndex, work: &WorkLimit) -> Self {
         let preferred = &spec.affinity.node_affinity.preferred;
         let containers = spec.all_containers().count();
@@ -47,6 +48,7 @@ impl NodeScore {
         NodeScore(raw)
     }
 
+    /// Mirrors `DefaultNormalizeScore`, for taints and for node affinity.
     pub fn add_to(&self, totals: &mut [i64], feasible: &[NodeId]) {
         let most = |amount: fn(&Raw) -> i64| feasible.iter().map(|node| amount(&self.0[*node])).fold(1, i64::max);
         let (most_taints, most_preferred) = (most(|raw| raw.taints), most(|raw| raw.preferred));

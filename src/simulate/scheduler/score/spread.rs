@@ -28,6 +28,7 @@ struct SoftConstraint<'a> {
 }
 
 impl<'a> SpreadScore<'a> {
+    /// Mirrors the plugin's `PreScore`.
     pub fn new(pod: &PendingPod, by_node: &NodeFilter, neighbours: Neighbours<'a>) -> Self {
         let work = neighbours.work;
         let (cluster, own) = (neighbours.cluster, &pod.spec.topology_spread_constraints);
@@ -54,11 +55,12 @@ impl<'a> SpreadScore<'a> {
         SpreadScore { constraints: constraints.collect(), scored }
     }
 
-    pub fn notice(&mut self, pod: &PodClass, other: &PodClass, node: NodeId, count: i64) {
+    pub fn on_move(&mut self, pod: &PodClass, other: &PodClass, node: NodeId, count: i64) {
         let counting = self.constraints.iter_mut().filter(|constraint| counts(&constraint.spread, pod, other));
         counting.for_each(|constraint| constraint.add(node, count));
     }
 
+    /// Mirrors the plugin's `Score` and `NormalizeScore`.
     pub fn add_to(&self, totals: &mut [i64], feasible: &[NodeId]) {
         if self.constraints.is_empty() {
             return;

@@ -11,7 +11,7 @@ use crate::snapshot::Snapshot;
 use crate::text::{nearest, quoted};
 
 #[derive(Clone, Debug, clap::Args)]
-#[group(id = "judging")]
+#[group(id = "settings")]
 pub struct Args {
     /// The server's configuration file, for what it says of autoscalers and tolerations
     #[arg(long, value_name = "FILE")]
@@ -20,16 +20,16 @@ pub struct Args {
 
 impl Args {
     pub fn settings(&self) -> Result<Settings> {
-        settings(self.config.as_deref())
+        read(self.config.as_deref())
     }
 }
 
-pub fn settings(path: Option<&Path>) -> Result<Settings> {
+pub fn read(path: Option<&Path>) -> Result<Settings> {
     let Some(path) = path else { return Ok(Settings::default()) };
     Ok(Settings::parse(&input::text(path)?).map_err(|fault| Fault::of_file(path, fault))?)
 }
 
-/// Fails for a name that is neither a namespace nor the home of a workload.
+/// Fails unless the cluster has a namespace of this name, or a workload in one.
 pub fn require_namespace(name: &str, cluster: &Snapshot) -> Result<()> {
     let catalog = &cluster.catalog;
     if catalog.get::<Namespace>("", name).is_some() || catalog.workloads(Some(name)).next().is_some() {
