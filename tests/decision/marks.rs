@@ -143,3 +143,28 @@ fn a_new_label_does_not_restart_pods_to_mend_them() {
     assert!(stage.review(&with("labels")).decision.patch.is_empty());
     stage.review(&with("annotations")).warns("a rollout starts");
 }
+
+#[test]
+fn what_an_undo_left_in_a_relaxed_constraint_is_no_reason_to_restart() {
+    let in_manifest = merged(constraint(ZONE, "DoNotSchedule"), json!({"minDomains": 5}));
+    let manifest = web(6, json!({"topologySpreadConstraints": [in_manifest]}));
+    let with_leftover =
+        merged(in_manifest.clone(), json!({"labelSelector": {"matchExpressions": [is_in("app", "web")]}}));
+    let last_applied = json!({"kubectl.kubernetes.io/last-applied-configuration": manifest.to_string()});
+    for (client, annotations) in [("helm", json!({})), ("kubectl-client-side-apply", last_applied)] {
+        let mut stage = Stage::new(3, &[("relax", "spread")]);
+        let first = web(6, json!({"topologySpreadConstraints": [with_leftover]}));
+        stage
+            .store(&merged(
+                first,
+                json!({"metadata": {"annotations": annotations, "managedFields": [{"manager": client}]}}),
+            ))
+            .warns("ScheduleAnyway");
+
+        stage.annotate(&[("relax", "none")]);
+        stage.client = client;
+        let mut sent = stage.current();
+        json_patch::merge(&mut sent["spec"]["template"]["spec"]["topologySpreadConstraints"][0], &in_manifest);
+        assert!(!stage.review(&sent).decision.starts_rollout, "{client}");
+    }
+}

@@ -231,13 +231,23 @@ impl<'a> Authorship<'a> {
     }
 
     /// Puts the manifest's own constraints on `key` in place of the merged ones, if this write brings the manifest.
-    pub fn restore_from_manifest(&self, constraints: &mut Vec<Value>, key: &Value) {
+    /// `replaced` is the author's constraint on that key, if Berth relaxed one.
+    pub fn restore_from_manifest(&self, constraints: &mut Vec<Value>, key: &Value, replaced: Option<&Value>) {
         if self.field_manager != Some(CLIENT_SIDE_APPLY) {
             return;
         }
         let Some(manifest) = self.now.as_ref().and_then(Traces::manifest) else { return };
         let on_key = |one: &Value| one["topologyKey"] == *key;
-        let own: Vec<Value> = manifest[Field::Spread].iter().filter(|one| on_key(one)).cloned().collect();
+        let mut own: Vec<Value> = manifest[Field::Spread].iter().filter(|one| on_key(one)).cloned().collect();
+        // An unchanged manifest leaves alone the fields that an undo or an edit has added to its constraint.
+        if let ([only], Some(replaced)) = (own.as_mut_slice(), replaced) {
+            let former_manifest = self.before.as_ref().and_then(Traces::manifest);
+            let mut merged = replaced.clone();
+            json_patch::merge(&mut merged, only);
+            if merged == *replaced && former_manifest.is_some_and(|former| former[Field::Spread].contains(only)) {
+                *only = merged;
+            }
+        }
         if !own.is_empty() {
             let at = constraints.iter().position(on_key).unwrap_or(constraints.len());
             constraints.retain(|one| !on_key(one));

@@ -64,13 +64,18 @@ pub fn has_same_list_key(one: &Value, other: &Value) -> bool {
     ["topologyKey", "whenUnsatisfiable"].iter().all(|key| one[key] == other[key])
 }
 
+/// The author's spread constraint that `change` relaxed.
+fn replaced_constraint(change: &Change) -> Option<&Value> {
+    change.was.as_ref().filter(|was| was.field == Field::Spread).map(|was| &was.entry)
+}
+
 /// Clients merge the author's spread constraint into Berth's on the same key. This takes Berth's fields out again.
 fn unblend(constraints: &mut Vec<Value>, recorded: &[Change], authorship: &Authorship<'_>) {
     let written = || recorded.iter().flat_map(|change| change.now.iter().map(move |now| (change, now)));
     let written_on =
         |key: &Value| written().find(|(_, now)| now.field == Field::Spread && now.entry["topologyKey"] == *key);
-    for (_, now) in written().filter(|(_, now)| now.field == Field::Spread) {
-        authorship.restore_from_manifest(constraints, &now.entry["topologyKey"]);
+    for (change, now) in written().filter(|(_, now)| now.field == Field::Spread) {
+        authorship.restore_from_manifest(constraints, &now.entry["topologyKey"], replaced_constraint(change));
     }
     for constraint in constraints {
         let berths = written_on(&constraint["topologyKey"]);
@@ -86,11 +91,16 @@ fn unblend(constraints: &mut Vec<Value>, recorded: &[Change], authorship: &Autho
                 // It is Berth's own, edited or from another revision.
                 continue;
             }
-            json::set(constraint, &["labelSelector", "matchExpressions"], None);
+            // A patch leaves alone the expressions that the author had, even if its manifest no longer shows them.
+            let replaced = berths.and_then(|(change, _)| replaced_constraint(change));
+            let own = match replaced {
+                Some(was) if has_authors_labels => json::items(&was["labelSelector"]["matchExpressions"]).to_vec(),
+                _ => Vec::new(),
+            };
+            json::set_list(constraint, &["labelSelector", "matchExpressions"], own);
         }
         let has_added_keys = marks::has_added_keys(constraint);
-        let is_invented =
-            berths.is_some_and(|(change, _)| change.was.as_ref().is_none_or(|was| was.field != Field::Spread));
+        let is_invented = berths.is_some_and(|(change, _)| replaced_constraint(change).is_none());
         for field in ["matchLabelKeys", "nodeTaintsPolicy"] {
             let is_left_over = match berths {
                 Some((_, now)) if is_invented => {
