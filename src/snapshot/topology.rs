@@ -101,6 +101,15 @@ impl Topology {
         }
     }
 
+    /// The same for the domain of `node`. Where that is the node alone, it spares three lookups.
+    pub fn mark_domain_of(&self, node: NodeId, set: &mut NodeSet, inside: bool) {
+        match self.domain_of(node) {
+            Some(_) if self.is_per_node() => set.set(node, inside),
+            Some(domain) => self.mark(domain, set, inside),
+            None => {}
+        }
+    }
+
     /// How many domains have a node in `set`.
     pub fn domains_within(&self, set: &NodeSet) -> usize {
         if self.is_per_node() {

@@ -32,7 +32,7 @@ pub fn daemon_nodes(template: &PodSpec, nodes: &NodeIndex) -> NodeSet {
 pub fn converge(plane: &mut ControlPlane<'_>, goal: &Goal<'_>, existing: Vec<OwnPod>) -> AtRest {
     let nodes = &plane.cluster.nodes;
     let wanted = daemon_nodes(goal.template, nodes);
-    let (mut old, mut started, mut empty) = (vec![None; nodes.len()], Vec::new(), wanted.clone());
+    let (mut old, mut started, mut empty) = (vec![None; nodes.len()], Vec::with_capacity(nodes.len()), wanted.clone());
     for pod in existing {
         match pod.node {
             Some(node) if empty.contains(node) && pod.revision == 0 => started.push(pod),

@@ -113,7 +113,7 @@ impl<'a> InterPodFilter<'a> {
             counts[domain] += count as i32;
             *total += count;
             if (before > 0) != (counts[domain] > 0) {
-                topology.mark(domain, occupied, before <= 0);
+                topology.mark_domain_of(node, occupied, before <= 0);
             }
         }
     }

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use super::{Cycle, Filter, Move, Reason};
 use crate::model::pod::footprint::{Footprint, HostPort};
-use crate::model::resources::{CPU, MEMORY, Resources, STORAGE};
+use crate::model::resources::{CPU, MEMORY, STORAGE};
 use crate::simulate::PendingPod;
 use crate::simulate::scheduler::occupancy::Occupancy;
 use crate::snapshot::{NodeId, NodeSet};
@@ -62,24 +62,31 @@ fn check(
     if !pod.ports.is_empty() && occupancy.total(node, clashes(&load.ports), |other| clashes(&other.ports)) > 0 {
         return refuse(Reason::Ports);
     }
-    if occupancy.total(node, load.residents.len() as i64, |_| 1) >= facts.max_pods {
+    // One pass over the node's changes serves the pod count and the three common resources.
+    let (mut pods, mut cpu, mut memory, mut storage) =
+        (load.residents.len() as i64, load.requests.cpu, load.requests.memory, load.requests.storage);
+    for (class_id, count) in occupancy.changes_on(node) {
+        let requests = &occupancy.class(class_id).footprint.requests;
+        pods = pods.saturating_add(count);
+        cpu = cpu.saturating_add(requests.cpu.saturating_mul(count));
+        memory = memory.saturating_add(requests.memory.saturating_mul(count));
+        storage = storage.saturating_add(requests.storage.saturating_mul(count));
+    }
+    if pods >= facts.max_pods {
         refuse(Reason::TooManyPods)?;
     }
-    // A macro rather than a closure, so that the three common resources are plain field reads.
-    macro_rules! require {
-        ($name:expr, $amount:expr) => {
-            let wanted: i64 = $amount(&pod.requests);
-            let used = || occupancy.total(node, $amount(&load.requests), |other| $amount(&other.requests));
-            if wanted > 0 && wanted > $amount(&facts.allocatable).saturating_sub(used()) {
-                refuse(Reason::Insufficient($name.into()))?;
-            }
-        };
-    }
-    require!(CPU, |amounts: &Resources| amounts.cpu);
-    require!(MEMORY, |amounts: &Resources| amounts.memory);
-    require!(STORAGE, |amounts: &Resources| amounts.storage);
-    for (name, _) in pod.requests.others() {
-        require!(name, |amounts: &Resources| amounts.get(name));
+    let mut require = |name: &str, wanted: i64, allocatable: i64, used: i64| {
+        if wanted > 0 && wanted > allocatable.saturating_sub(used) {
+            refuse(Reason::Insufficient(name.into()))?;
+        }
+        ControlFlow::Continue(())
+    };
+    require(CPU, pod.requests.cpu, facts.allocatable.cpu, cpu)?;
+    require(MEMORY, pod.requests.memory, facts.allocatable.memory, memory)?;
+    require(STORAGE, pod.requests.storage, facts.allocatable.storage, storage)?;
+    for (name, wanted) in pod.requests.others() {
+        let used = occupancy.total(node, load.requests.get(name), |other| other.requests.get(name));
+        require(name, wanted, facts.allocatable.get(name), used)?;
     }
     ControlFlow::Continue(())
 }
