@@ -7,9 +7,9 @@ use berth::admission::{self, Endpoint, Review};
 use berth::decision::{Context, FULL_WORK_LIMIT, QUICK_WORK_LIMIT};
 use berth::model::Text;
 use berth::model::kind::Kind;
-use berth::model::object::Cached;
+use berth::model::object::{Cached, Object};
 use berth::policy::{NamespacePolicy, Settings};
-use berth::snapshot::{Coverage, Snapshot};
+use berth::snapshot::{Changes, Coverage, Snapshot};
 use criterion::{BatchSize, Criterion, SamplingMode};
 use serde_json::{Value, json};
 
@@ -38,6 +38,22 @@ impl Server {
         Server { snapshot: builder.freeze(), namespaces, settings }
     }
 
+    /// With a NodePool whose nodes have a label that no present node has.
+    fn autoscaled(world: World) -> Server {
+        let pool = json!({
+            "metadata": {"name": "elastic"},
+            "spec": {"template": {"metadata": {"labels": {"elastic": "yes"}}, "spec": {
+                "nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"},
+                "requirements": [{"key": ZONE, "operator": "In", "values": ["a", "b", "c"]}],
+            }}},
+            "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+        });
+        let mut server = Server::of(world);
+        let pool = Object::decode(Kind::NodePool, &pool.to_string(), "", server.snapshot.version).unwrap();
+        server.snapshot = server.snapshot.with(&Changes { objects: vec![pool], ..Changes::default() });
+        server
+    }
+
     /// Like the webhook, it tries the quick work limit first.
     fn respond(&self, body: String) -> Vec<u8> {
         let review = Review::decode(Endpoint::Mutate, body.into_bytes()).unwrap();
@@ -50,18 +66,20 @@ impl Server {
 
 pub fn run(criterion: &mut Criterion) {
     let full_size = |flavour| World { flavour, ..World::FULL_SIZE };
-    measure(criterion, "typical", World::FULL_SIZE, typical().into_iter().chain(broad()).collect());
-    measure(criterion, "nearly-full", full_size(Flavour::NearlyFull), nearly_full());
+    measure(criterion, "typical", || Server::of(World::FULL_SIZE), typical().into_iter().chain(broad()).collect());
+    measure(criterion, "nearly-full", || Server::of(full_size(Flavour::NearlyFull)), nearly_full());
     let plain = |replicas| (format!("create/{replicas}"), Case::plain(replicas));
     let update = ("update/100".into(), Case::update(100, &json!({})));
     let distinct = [plain(3), plain(100), update].into_iter().chain(broad()).collect();
-    measure(criterion, "distinct", full_size(Flavour::Distinct), distinct);
+    measure(criterion, "distinct", || Server::of(full_size(Flavour::Distinct)), distinct);
     let small = vec![plain(3), ("relaxed/5".into(), Case::relaxed(5))];
-    measure(criterion, "three-nodes", World::typical(3, 30), small);
+    measure(criterion, "three-nodes", || Server::of(World::typical(3, 30)), small);
+    measure(criterion, "autoscaled", || Server::autoscaled(World::FULL_SIZE), autoscaled());
+    measure(criterion, "autoscaled-small", || Server::autoscaled(World::typical(100, 3000)), autoscaled());
 }
 
-fn measure(criterion: &mut Criterion, name: &str, world: World, cases: Cases) {
-    let server = LazyCell::new(|| Server::of(world));
+fn measure(criterion: &mut Criterion, name: &str, server: impl FnOnce() -> Server, cases: Cases) {
+    let server = LazyCell::new(server);
     let mut group = criterion.benchmark_group(format!("evaluator/{name}"));
     group.sampling_mode(SamplingMode::Flat);
     for (name, case) in cases {
@@ -151,4 +169,14 @@ fn nearly_full() -> Cases {
         variant("preempt", 3, "fits-with-preemption", preempt),
         variant("preempt", 100, "fits-with-preemption", preempt),
     ]
+}
+
+fn autoscaled() -> Cases {
+    let on_new_nodes = |workload: &mut Value| {
+        let rules = json!({"nodeSelector": {"elastic": "yes"}, "affinity": {"nodeAffinity": null}});
+        json_patch::merge(pod_spec(workload), &rules);
+    };
+    let mut cases = vec![variant("create", 3, "fits", |_| {})];
+    cases.extend([3, 100].map(|replicas| variant("new-nodes", replicas, "fits-with-new-nodes", on_new_nodes)));
+    cases
 }

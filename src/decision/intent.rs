@@ -31,8 +31,8 @@ pub struct Intent {
     pub strategy: Strategy,
     /// The stored object's record, or for a new one, the record that it brings.
     pub record: Option<Applied>,
-    /// The write brings the author's whole manifest, rather than an edit of the stored object.
-    pub is_from_manifest: bool,
+    /// The write brings a new template or the author's whole manifest, so a rollout is no surprise.
+    pub may_restart: bool,
 }
 
 impl Intent {
@@ -45,12 +45,13 @@ impl Intent {
             let nobody = Authorship::default();
             let rules = without(incoming, &incoming.rules, changes(&foreign), &nobody);
             let strategy = own_strategy(incoming, &foreign, &nobody);
-            return Intent { relation: Relation::Create, rules, strategy, record: foreign, is_from_manifest: true };
+            return Intent { relation: Relation::Create, rules, strategy, record: foreign, may_restart: true };
         };
         let update = Update::new(request, stored, stored_text.and_then(Applied::parse), foreign);
         let (relation, rules) = update.relation(context);
-        let is_from_manifest = update.is_authors || update.authorship.is_from_manifest();
-        Intent { relation, rules, strategy: update.strategy(), record: update.record, is_from_manifest }
+        // Reading `managedFields` is dear, so it is left out where the template is new anyway.
+        let may_restart = relation != Relation::Same || update.is_authors || update.authorship.is_from_manifest();
+        Intent { relation, rules, strategy: update.strategy(), record: update.record, may_restart }
     }
 
     /// The maps that the author left empty, now or when Berth first filled them.

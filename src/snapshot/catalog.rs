@@ -118,11 +118,12 @@ impl Catalog {
     }
 
     fn starting_with(&self, kind: Kind, namespace: Text, prefix: Text) -> impl Iterator<Item = &Cached> {
-        (self.shelves[kind as usize].range((namespace.clone(), prefix.clone())..))
-            .take_while(move |((its_namespace, name), _)| {
-                *its_namespace == namespace && name.starts_with(prefix.as_str())
-            })
-            .map(|(_, record)| record.as_ref())
+        let (shelf, start) = (&self.shelves[kind as usize], (namespace.clone(), prefix.clone()));
+        let is_wanted = move |key: &(Text, Text)| key.0 == namespace && key.1.starts_with(prefix.as_str());
+        // Most namespaces have none of a kind, and one lookup costs far less than setting up a range.
+        let has_any = shelf.get_next(&start).is_some_and(|(key, _)| is_wanted(key));
+        let from_start = has_any.then(|| shelf.range(start..)).into_iter().flatten();
+        from_start.take_while(move |(key, _)| is_wanted(key)).map(|(_, record)| record.as_ref())
     }
 
     pub(super) fn keys(&self, kind: Kind) -> impl Iterator<Item = Key> {

@@ -92,7 +92,10 @@ struct Postings(OrdSet<Posting>);
 impl Postings {
     fn under(&self, label: u32, namespace: Option<u32>) -> impl Iterator<Item = CohortId> {
         let (first, last) = namespace.map_or((0, u32::MAX), |only| (only, only));
-        self.0.range((label, first, 0)..=(label, last, u32::MAX)).map(|posting| posting.2)
+        let wanted = (label, first, 0)..=(label, last, u32::MAX);
+        // Most labels have no posting, and one lookup costs far less than setting up a range.
+        let has_any = self.0.get_next(wanted.start()).is_some_and(|next| wanted.contains(next));
+        has_any.then(|| self.0.range(wanted)).into_iter().flatten().map(|posting| posting.2)
     }
 
     fn file(&mut self, posting: Posting, present: bool) {

@@ -26,7 +26,7 @@ pub fn keep_stored<'s>(assessor: &'s Assessor<'_>, intent: &Intent, stored: &Wor
         if kept.outcome.assessment.does_not_fit() { cause_to_relax(workload, stored, policy) } else { None };
     let changes = intent.record.iter().flat_map(|record| &record.changes);
     let lost: Vec<&Change> = changes.filter(|change| !change.is_in_force(&stored.rules)).collect();
-    let may_mend = !lost.is_empty() && (intent.is_from_manifest || !only_relabels(workload, stored));
+    let may_mend = !lost.is_empty() && (intent.may_restart || !only_relabels(workload, stored));
     if !may_mend && cause_to_relax.is_none() {
         return kept;
     }

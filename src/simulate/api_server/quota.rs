@@ -114,6 +114,7 @@ impl<'a> Quotas<'a> {
         Quotas { cluster, work, by_namespace: Vec::new() }
     }
 
+    #[inline]
     fn lines(&mut self, namespace: &Text) -> &mut [Line<'a>] {
         if self.cluster.catalog.count(Kind::ResourceQuota) == 0 {
             return &mut [];
@@ -135,6 +136,7 @@ impl<'a> Quotas<'a> {
         granted
     }
 
+    #[inline]
     pub fn give_back(&mut self, pod: &PodClass, count: u64) {
         // A terminating pod was never counted, since its share comes free when its grace period ends.
         if pod.terminating || count == 0 {

@@ -99,6 +99,7 @@ impl<'a> CompiledPod<'a> {
         self.cursor = former.cursor;
     }
 
+    #[inline]
     pub fn on_move(&mut self, moved: &Move<'_>) {
         for filter in self.filters.in_order() {
             filter.on_move(&self.pod, moved);

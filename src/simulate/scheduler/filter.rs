@@ -98,6 +98,11 @@ pub trait Filter {
 pub struct ByClass(Vec<Option<Vec<usize>>>);
 
 impl ByClass {
+    /// The class is known to count towards nothing.
+    pub fn ignores(&self, class_id: ClassId) -> bool {
+        matches!(self.0.get(class_id), Some(Some(counting)) if counting.is_empty())
+    }
+
     pub fn get_or_insert_with(&mut self, class_id: ClassId, work_out: impl FnOnce() -> Vec<usize>) -> &[usize] {
         if self.0.len() <= class_id {
             self.0.resize(class_id + 1, None);

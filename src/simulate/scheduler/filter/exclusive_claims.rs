@@ -27,6 +27,7 @@ impl ExclusiveClaims {
 }
 
 impl Filter for ExclusiveClaims {
+    #[inline]
     fn on_move(&mut self, pod: &PendingPod, moved: &Move<'_>) {
         if !self.names.is_empty() && moved.class.namespace == pod.class.namespace {
             self.users +=

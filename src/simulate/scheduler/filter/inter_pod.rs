@@ -105,6 +105,14 @@ impl<'a> InterPodFilter<'a> {
         roles.map(|(role, term)| self.presence(role, &term.topology_key)).collect()
     }
 
+    fn count_move(&mut self, pod: &PendingPod, moved: &Move<'_>) {
+        let mut by_class = std::mem::take(&mut self.counting);
+        let counting = by_class.get_or_insert_with(moved.class_id, || self.presences_of(&pod.class, moved.class));
+        self.neighbours.work.spend(counting.len());
+        self.add(counting, moved.node, moved.count);
+        self.counting = by_class;
+    }
+
     fn add(&mut self, counting: &[usize], node: NodeId, count: i64) {
         for at in counting {
             let Presence { topology, counts, total, occupied, .. } = &mut self.presences[*at];
@@ -139,14 +147,15 @@ impl<'a> InterPodFilter<'a> {
 }
 
 impl Filter for InterPodFilter<'_> {
+    #[inline]
     fn on_move(&mut self, pod: &PendingPod, moved: &Move<'_>) {
-        let mut by_class = std::mem::take(&mut self.counting);
-        let counting = by_class.get_or_insert_with(moved.class_id, || self.presences_of(&pod.class, moved.class));
-        self.neighbours.work.spend(1 + counting.len());
-        self.add(counting, moved.node, moved.count);
-        self.counting = by_class;
+        self.neighbours.work.spend(1);
+        if !self.counting.ignores(moved.class_id) {
+            self.count_move(pod, moved);
+        }
     }
 
+    #[inline]
     fn blocked_in_block(&self, block: usize, _cycle: &Cycle<'_>) -> usize {
         let is_first = self.is_first();
         self.presences.iter().fold(0, |blocked, presence| blocked | presence.blocked_in_block(block, is_first))

@@ -90,6 +90,7 @@ impl<'a> SpreadFilter<'a> {
 }
 
 impl Filter for SpreadFilter<'_> {
+    #[inline]
     fn on_move(&mut self, pod: &PendingPod, moved: &Move<'_>) {
         if self.constraints.is_empty() {
             return;
