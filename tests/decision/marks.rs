@@ -168,3 +168,15 @@ fn what_an_undo_left_in_a_relaxed_constraint_is_no_reason_to_restart() {
         assert!(!stage.review(&sent).decision.starts_rollout, "{client}");
     }
 }
+
+#[test]
+fn a_rule_that_the_author_dropped_while_berth_was_down_does_not_come_back() {
+    let mut stage = Stage::new(6, &[("relax", "anti-affinity"), ("relax-to", "spread")]);
+    stage.store(&web(4, apart(&[term(HOSTNAME), term(ZONE)]))).warns("an even spread");
+
+    // An apply replaces the list of terms, and leaves Berth's spread constraints.
+    stage.stored = Some(with_pod_spec(stage.current(), apart(&[term(HOSTNAME)])));
+    stage.client = "kubectl";
+    let answer = stage.review(&stage.current());
+    assert_eq!((answer.required_keys(), &answer.decision.relaxed), (vec![HOSTNAME], &Vec::new()));
+}

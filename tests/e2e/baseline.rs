@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::fixtures::{add_local_volumes, plain, preferred, required, scoped};
 use crate::harness::{Cluster, wait_until};
-use crate::objects::{Edit, daemon_set_named, job, stateful_set_named};
+use crate::objects::{Edit, HOSTNAME, daemon_set_named, job, stateful_set_named, term};
 
 /// Three nodes that run this workload in full.
 fn running(workload: &Value) -> Cluster {
@@ -92,4 +92,29 @@ fn a_pod_refused_before_its_claim_exists_runs_once_it_does() {
     cluster.api().create(&claim);
     wait_until("the scheduler to pick the volume", || cluster.stored(&claim)["status"]["phase"] == "Bound");
     cluster.pods().all_run(1);
+}
+
+/// The undo owns the whole constraint, and the apply takes over and then removes only the field that differs.
+#[test]
+fn server_side_apply_cannot_drop_a_spread_constraint_that_an_undo_brought_back() {
+    let with_skew = |skew: u32| {
+        let soft = term("web", HOSTNAME).with(json!({"maxSkew": skew, "whenUnsatisfiable": "ScheduleAnyway"}));
+        stateful_set_named("web", 1).spreads(soft)
+    };
+    let (cluster, without) = (Cluster::without_berth(), stateful_set_named("web", 1));
+    cluster.add_nodes(1);
+    let apply = |manifest: &Value| {
+        let output = cluster.submit("apply --server-side --force-conflicts", manifest);
+        wait_until("the controller to see it", || {
+            let stored = cluster.stored(manifest);
+            stored["status"]["observedGeneration"] == stored["metadata"]["generation"]
+        });
+        output
+    };
+    apply(&with_skew(2)).ok();
+    apply(&without).ok();
+    cluster.kubectl("rollout undo statefulset/web").ok();
+    apply(&with_skew(1)).ok();
+    let refusal = apply(&without).stderr;
+    assert!(refusal.contains("maxSkew: Invalid value: 0"), "{refusal}");
 }

@@ -222,6 +222,12 @@ impl<'a> Authorship<'a> {
         now.managers().iter().any(|manager| self.is_writer(manager) && sets_it(manager))
     }
 
+    /// The list that this write brings is not the stored one.
+    pub fn changes_list(&self, field: Field) -> bool {
+        let (Some(now), Some(before)) = (&self.now, &self.before) else { return false };
+        now.workload.rules[field] != before.workload.rules[field]
+    }
+
     /// The client sent this list in place of the stored one, rather than an edit of it.
     pub fn has_replaced_list(&self, field: Field) -> bool {
         let (Some(now), Some(before)) = (&self.now, &self.before) else { return false };

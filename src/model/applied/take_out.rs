@@ -40,7 +40,9 @@ pub fn take_out(rules: &Rules, changes: &[Change], authorship: &Authorship<'_>) 
         }
         let Some(was) = missing else { continue };
         let stands_in = adopted.is_empty() && (change.now.is_empty() || !berths.is_empty());
-        let is_superseded = authorship.has_replaced_list(was.field) && !lists_with_berths.contains(&was.field);
+        let is_replaced = authorship.has_replaced_list(was.field)
+            || !authorship.changes_list(was.field) && has_lost_its_marks(was.field, rules, changes);
+        let is_superseded = is_replaced && !lists_with_berths.contains(&was.field);
         if stands_in && !is_superseded && !authorship.has_dropped(was.field, &was.entry) {
             originals.push(was);
         }
@@ -57,6 +59,14 @@ pub fn take_out(rules: &Rules, changes: &[Change], authorship: &Authorship<'_>) 
         }
     }
     intent
+}
+
+/// Berth left a mark in this list and none is there now, so a client replaced the list while Berth was down.
+fn has_lost_its_marks(field: Field, rules: &Rules, changes: &[Change]) -> bool {
+    let had_a_mark =
+        changes.iter().flat_map(|change| &change.now).any(|now| now.field == field && now.mark().is_some());
+    let has_none = !rules[field].is_empty() && rules[field].iter().all(|entry| Mark::of(field, entry).is_none());
+    field != Field::Spread && had_a_mark && has_none
 }
 
 /// Whether server-side apply takes two spread constraints for one.

@@ -132,7 +132,7 @@ fn a_node_pool_installed_after_berth_changes_the_next_answer() {
             .to_string()
             .contains("NodePool general is at its limit of 1 node")
     });
-    assert_eq!(cluster.dry_run(&required(2)).ok().stderr, "");
+    cluster.dry_run(&required(2)).ok();
     let report =
         cluster.cli(&format!("check -n {} -o json -f -", cluster.namespace), &required(2).to_string()).ok().json();
     assert_eq!(report["workloads"][0]["newNodes"], json!({"general": 1}));

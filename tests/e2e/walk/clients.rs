@@ -46,6 +46,8 @@ struct Walk<'c> {
     /// Nothing but the manifest has changed the template since it was sent.
     is_in_sync: bool,
     was_undone: bool,
+    /// An undo brought back a spread constraint of the author's own.
+    has_undone_constraint: bool,
     is_berth_up: bool,
 }
 
@@ -116,6 +118,7 @@ impl<'c> Walk<'c> {
             ever_written: BTreeSet::new(),
             is_in_sync: false,
             was_undone: false,
+            has_undone_constraint: false,
             is_berth_up: true,
         }
     }
@@ -165,7 +168,14 @@ impl<'c> Walk<'c> {
         let has_same_containers = pod_spec(&stored)["containers"][0]["image"] == format!("app:{}", manifest.image);
         let may_only_undo = has_same_containers && (!self.is_in_sync || self.was_undone || adds_no_rule && keeps_rules);
         let is_unanswered = !self.is_berth_up && output.stderr.contains("placement.berth.dev");
-        if is_denied(&output) || is_harmless(&output) || is_unanswered && may_only_undo {
+        // Kubernetes does this without Berth too, as a test in `baseline` shows.
+        let left_a_husk = self.has_undone_constraint && output.stderr.contains("maxSkew: Invalid value: 0");
+        // Helm rolls back from a failed revision as if it had been stored, and so leaves the author's earlier fields.
+        let left_by_helm = self.releases[..self.releases.len() - 1].iter().any(Option::is_none)
+            && output.stderr.contains("can only use minDomains")
+            && !pod_spec(&stored)["topologySpreadConstraints"].to_string().contains("berth");
+        self.was_undone |= left_by_helm;
+        if is_denied(&output) || is_harmless(&output) || left_a_husk || left_by_helm || is_unanswered && may_only_undo {
             Ok(output)
         } else {
             Err(format!("refused: {output:#?}"))
@@ -237,6 +247,9 @@ impl<'c> Walk<'c> {
         if self.random.bool() && self.kubectl("rollout undo", "")?.is_ok() {
             self.is_in_sync = false;
             self.was_undone = true;
+            let stored = self.stored();
+            let mut constraints = pod_spec(&stored)["topologySpreadConstraints"].as_array().into_iter().flatten();
+            self.has_undone_constraint |= constraints.any(|one| !one.to_string().contains("berth"));
         }
         Ok(())
     }
