@@ -77,7 +77,10 @@ impl Watch {
         resource_version: &str,
     ) -> Result<Watch, Error> {
         let action = format!("watch {subject}");
-        let params = WatchParams { timeout: Some(LIFETIME_SECONDS), field_selector, ..WatchParams::default() };
+        // With bookmarks, a watch from version 0 counts as a streamed list, which fails on an older etcd.
+        let bookmarks = resource_version != "0";
+        let params =
+            WatchParams { timeout: Some(LIFETIME_SECONDS), field_selector, bookmarks, ..WatchParams::default() };
         let open = async {
             let request = collection.watch(&params, resource_version).map_err(kube::Error::BuildRequest)?;
             client.request_stream(request).await

@@ -38,8 +38,10 @@ fn parts_of_another_pair_in_the_secret_are_put_right_and_fail_no_write() {
     let stream = Stream::start(&cluster);
     for damage in [json!({"ca": other.ca}), json!(misnamed)] {
         store(&cluster, &json!({"serving": damage}));
+        let damaged_at = std::time::Instant::now();
         stream.wait_for_more();
         wait_until("the Secret to be restored", || stored(&cluster)["serving"] == sound);
+        assert!(damaged_at.elapsed().as_secs() < 25, "only the poll, every 30 s, saw it: the watch does not work");
     }
     stream.finish();
     assert!(String::from_utf8(ca_bundle(&cluster)).unwrap().contains(sound["ca"].as_str().unwrap()));
